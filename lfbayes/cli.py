@@ -1,0 +1,25 @@
+"""The command line. Each command imports what it needs, so that `--help` answers at once."""
+
+import sys
+
+import typer
+
+from lfbayes.commands import cards
+from lfbayes.errors import InputError
+
+app = typer.Typer(
+    help="Fit and rank luminosity-function models on flux-limited surveys.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(cards.app)
+
+
+def main() -> None:
+    """Run a command, and report bad input without a traceback."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

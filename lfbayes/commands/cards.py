@@ -1,0 +1,5 @@
+"""Commands that read, check and draft cards."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,21 @@
+"""What lfbayes raises and warns with."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and the mend."""
+
+
+class FitWarning(UserWarning):
+    """A fit could not verify its own answer."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among the known ones, with the likeliest one suggested."""
+    names = list(known)
+    by_lower_case = {candidate.lower(): candidate for candidate in names}
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    hint = f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names) or 'none'}.")

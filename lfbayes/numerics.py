@@ -1,0 +1,40 @@
+"""Array types and the Gauss–Legendre rule that every layer uses."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+type Range = tuple[float, float]
+
+LN10 = float(np.log(10))
+
+
+@cache
+def unit_rule(order: int) -> tuple[Array, Array]:
+    """Gauss–Legendre nodes and weights on (0, 1)."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2
+
+
+def gauss_legendre(edges: Array, order: int = 4) -> tuple[Array, Array]:
+    """Nodes and weights for each segment between the edges, along the last axis."""
+    nodes, weights = unit_rule(order)
+    width = np.diff(edges)[..., None]
+    shape = (*edges.shape[:-1], (edges.shape[-1] - 1) * order)
+    return (edges[..., :-1, None] + width * nodes).reshape(shape), (width * weights).reshape(shape)
+
+
+def subdivide(edges: Array, step: float) -> Array:
+    """The edges, with every gap cut into equal parts no wider than `step`."""
+    count = np.append(0, np.cumsum(np.ceil(np.diff(edges) / step)))
+    return np.interp(np.arange(count[-1] + 1), count, edges)
+
+
+def chunks(total: int, size: float) -> Iterator[slice]:
+    """Slices that cover `total` items, at most `size` (and at least one) at a time."""
+    step = max(1, int(size))
+    return (slice(start, min(start + step, total)) for start in range(0, total, step))

@@ -1,0 +1,1 @@
+"""What was observed: bands, selection, catalogues, surveys, samples and their cards."""

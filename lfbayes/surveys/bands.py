@@ -1,0 +1,135 @@
+"""Bands: how an observed flux or magnitude at a redshift maps to a luminosity.
+
+In every band, log_l = x + offset(z), where x is `units.log_flux` of the observable.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import astropy.units as u
+import numpy as np
+
+from lfbayes.errors import InputError
+from lfbayes.numerics import Array
+from lfbayes.surveys.cosmology import Distances
+from lfbayes.surveys.spec import Spec
+from lfbayes.surveys.units import DEX_PER_MAG, ENERGY_FLUX, number, numbers, positive
+
+_LOG_SPHERE_RADIO = float(np.log10((4 * np.pi * u.Mpc**2 * u.Jy).to_value(u.W / u.Hz)))
+_LOG_SPHERE_XRAY = float(np.log10((4 * np.pi * u.Mpc**2).to_value(u.cm**2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Radio(Spec):
+    """A radio band, with S ∝ ν^spectral_index. Luminosities are in W/Hz."""
+
+    frequency: u.Quantity
+    spectral_index: float = -0.7
+
+    kind: ClassVar[str] = "radio"
+    column: ClassVar[str] = "flux"
+    unit: ClassVar[u.UnitBase] = u.Jy
+
+    def __post_init__(self) -> None:
+        self._set(
+            frequency=positive(self.frequency, "A radio band's frequency", u.Hz),
+            spectral_index=number(self.spectral_index, "spectral_index", -5, 5),
+        )
+
+    def lever(self, z: Array, reference: u.Quantity) -> Array:
+        """How far log_l moves for a unit change of the spectral index."""
+        ratio = reference.value / self.frequency.to_value(reference.unit)
+        return np.log10(ratio / (1 + z))
+
+    def offset(self, z: Array, distances: Distances, reference: u.Quantity) -> Array:
+        """log_l − x."""
+        sphere = _LOG_SPHERE_RADIO + np.log10(distances.luminosity_distance(z) ** 2 / (1 + z))
+        return sphere + self.spectral_index * self.lever(z, reference)
+
+
+@dataclass(frozen=True, eq=False)
+class XRay(Spec):
+    """An X-ray band between two energies, such as `(5, 10) * u.keV`. Luminosities are in erg/s."""
+
+    energies: u.Quantity
+    photon_index: float = 1.9
+
+    kind: ClassVar[str] = "xray"
+    column: ClassVar[str] = "flux"
+    unit: ClassVar[u.UnitBase] = ENERGY_FLUX
+
+    def __post_init__(self) -> None:
+        self._set(
+            energies=energy_band(self.energies, "An X-ray band's energies"),
+            photon_index=number(self.photon_index, "photon_index", -2, 6),
+        )
+
+    def offset(self, z: Array, distances: Distances, reference: u.Quantity) -> Array:
+        """log_l − x."""
+        sphere = _LOG_SPHERE_XRAY + 2 * np.log10(distances.luminosity_distance(z))
+        to_reference = np.log10(self._energy_flux(reference) / self._energy_flux(self.energies))
+        return sphere + (self.photon_index - 2) * np.log10(1 + z) + to_reference
+
+    def _energy_flux(self, band: u.Quantity) -> float:
+        low, high = band.to_value(u.keV)
+        power = 2 - self.photon_index
+        return float(np.log(high / low) if abs(power) < 1e-9 else (high**power - low**power) / power)
+
+
+@dataclass(frozen=True, eq=False)
+class Optical(Spec):
+    """Apparent magnitudes, in the column `magnitude`: M = m − DM(z) − K(z).
+
+    Give either `spectral_index`, for f_ν ∝ ν^α and K = −2.5 (1+α) log10(1+z), or a table
+    `k_correction=(z, K)` that covers the sample's redshifts.
+    """
+
+    spectral_index: float | None = None
+    k_correction: Any = None
+
+    kind: ClassVar[str] = "optical"
+    column: ClassVar[str] = "magnitude"
+    unit: ClassVar[u.UnitBase] = u.mag
+
+    def __post_init__(self) -> None:
+        if (self.spectral_index is None) == (self.k_correction is None):
+            raise InputError("An optical band needs either spectral_index or k_correction=(z, K), not both.")
+        if self.k_correction is None:
+            self._set(spectral_index=number(self.spectral_index, "spectral_index", -10, 10))
+            return
+        table = numbers(self.k_correction, "k_correction")
+        if table.ndim != 2 or len(table) != 2 or table.shape[1] < 2:
+            raise InputError("k_correction must be two lists of one length: redshifts, and K in magnitudes.")
+        self._set(k_correction=table[:, np.argsort(table[0])])
+
+    def offset(self, z: Array, distances: Distances, reference: None) -> Array:
+        """log_l − x, where log_l is −0.4 M."""
+        modulus = 5 * np.log10(distances.luminosity_distance(z)) + 25
+        if self.spectral_index is None:
+            return -DEX_PER_MAG * (modulus + np.interp(z, *self.k_correction))
+        return -DEX_PER_MAG * modulus - (1 + self.spectral_index) * np.log10(1 + z)
+
+
+@dataclass(frozen=True, eq=False)
+class AbsoluteMagnitude(Spec):
+    """Absolute magnitudes, in the column `absolute_magnitude`, already in the sample's cosmology."""
+
+    kind: ClassVar[str] = "absolute_magnitude"
+    column: ClassVar[str] = "absolute_magnitude"
+    unit: ClassVar[u.UnitBase] = u.mag
+
+    def offset(self, z: Array, distances: Distances, reference: None) -> Array:
+        """log_l − x, which is zero."""
+        return np.zeros_like(z, dtype=float)
+
+
+type Band = Radio | XRay | Optical | AbsoluteMagnitude
+BANDS = (Radio, XRay, Optical, AbsoluteMagnitude)
+
+
+def energy_band(value: Any, what: str) -> u.Quantity:
+    """A rising pair of photon energies."""
+    energies = positive(value, what, u.keV)
+    if energies.shape != (2,) or energies[0] >= energies[1]:
+        raise InputError(f"{what} must be a rising pair such as (5, 10) * u.keV, but got {energies}.")
+    return energies

@@ -1,0 +1,97 @@
+"""Splitting a sample's sources by a column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lfbayes import limits
+from lfbayes.errors import InputError
+from lfbayes.numerics import Array
+from lfbayes.surveys.field import Field
+from lfbayes.surveys.selection import Fraction, Part
+from lfbayes.surveys.spec import Spec
+from lfbayes.surveys.survey import Survey
+from lfbayes.surveys.variations import (
+    column_of,
+    is_known,
+    keep_rows,
+    matches,
+    require_free_column,
+    share_kept,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping(Spec):
+    """Groups defined by (low, high) bins of a column, or by its labels."""
+
+    column: str
+    bins: list[list[float]] | None = None
+    labels: list[Any] | None = None
+
+    @classmethod
+    def of(cls, surveys: Sequence[Survey], column: str, bins: Any, labels: Any) -> "Grouping":
+        """The grouping that the arguments of `Sample.split` describe."""
+        columns = [column_of(survey, column) for survey in surveys]
+        require_free_column(column)
+        if bins is not None and labels is not None:
+            raise InputError("Split by bins or by labels, not both.")
+        if bins is not None:
+            grouping = cls(column, bins=_checked_bins(bins))
+        else:
+            if labels is None:
+                found = np.concatenate([np.asarray(cells)[is_known(cells)] for cells in columns])
+                labels = np.unique(found.astype(str) if found.dtype.kind in "SO" else found)
+            grouping = cls(column, labels=np.asarray(labels).tolist())
+        names = grouping.names
+        limits.require_at_most(len(names), limits.GROUPS, f"Groups of {column!r}", "Give bins or labels.")
+        if len(set(names)) < max(len(names), 2):
+            raise InputError(f"A split needs two or more distinct groups, but {column!r} gives {names}.")
+        return grouping
+
+    @property
+    def names(self) -> list[str]:
+        """The groups' labels, as text."""
+        if self.bins is None:
+            return [str(label) for label in self.labels or []]
+        return [f"≥ {low:g}" if np.isinf(high) else f"{low:g} to {high:g}" for low, high in self.bins]
+
+    def _members(self, survey: Survey, index: int) -> Array:
+        cells = survey.catalogue[self.column]
+        if self.bins is not None:
+            return matches(cells, *self.bins[index])
+        return matches(cells, among=[(self.labels or [])[index]])
+
+    def restrict(self, field: Field, completeness: Part | float | None) -> Survey:
+        """A field's survey with only the rows that belong to a group, and the column's completeness."""
+        survey = field.survey
+        known = is_known(survey.catalogue[self.column])
+        if completeness is None:
+            parts: Sequence[Part] = share_kept(field, known)
+        else:
+            parts = [completeness if isinstance(completeness, Part) else Fraction(completeness)]
+        survey = keep_rows(survey, known, f"no {self.column}", selection=[*survey.selection, *parts])
+        grouped = np.any([self._members(survey, index) for index in range(len(self.names))], axis=0)
+        return keep_rows(survey, grouped, f"in no group of {self.column}")
+
+    def member(self, survey: Survey, index: int) -> Survey:
+        """A survey with the rows of one group."""
+        return keep_rows(survey, self._members(survey, index), f"in another group of {self.column}")
+
+
+def _checked_bins(bins: Any) -> list[list[float]]:
+    try:
+        edges = np.array(bins, dtype=float)
+        pairs = np.array(list(pairwise(edges))) if edges.ndim == 1 else edges
+        low, high = pairs.T
+    except (TypeError, ValueError) as error:
+        raise InputError(f"bins must be edges or (low, high) pairs, but got {bins!r}.") from error
+    order = np.argsort(low)
+    if not np.all(low < high) or np.any(low[order][1:] < high[order][:-1]):
+        raise InputError(
+            f"The bins {pairs.tolist()} overlap or do not rise. A source can be in one group only."
+        )
+    return list(pairs.tolist())

@@ -1,0 +1,273 @@
+"""Several surveys of one population."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any, Literal
+
+import astropy.units as u
+import numpy as np
+from astropy.cosmology import Cosmology
+from astropy.table import Table, vstack
+
+from lfbayes import limits
+from lfbayes.errors import InputError, unknown
+from lfbayes.surveys import variations
+from lfbayes.surveys.bands import Radio, XRay, energy_band
+from lfbayes.surveys.cosmology import DEFAULT_COSMOLOGY, cosmology_from_plain, cosmology_to_plain
+from lfbayes.surveys.field import Field
+from lfbayes.surveys.footprints import share_sky
+from lfbayes.surveys.frame import Frame
+from lfbayes.surveys.groups import Grouping
+from lfbayes.surveys.spec import build, plain
+from lfbayes.surveys.survey import Survey
+from lfbayes.surveys.units import DEX_PER_MAG, interval, positive
+
+
+class Sample:
+    """Surveys that are fitted together, over stated ranges. Its methods return new samples.
+
+    Args:
+        surveys: One or more surveys, all radio, all X-ray or all in magnitudes.
+        z_range: The redshifts over which the model is fitted.
+        log_l_range: The range of log10 luminosity, in W/Hz (radio) or erg/s (X-rays).
+        magnitude_range: The range of absolute magnitude, in place of `log_l_range`.
+        reference: The frequency, or pair of energies, at which luminosities are given.
+            It may be left out when all surveys share one.
+        cosmology: Any astropy cosmology. The default is flat, with H0 = 70 and Ωm = 0.3.
+        index_components: How many Gaussians describe the spectral indices, where catalogues give
+            them: 1, 2 (steep and flat), or "auto" to choose from the measured indices.
+        grouping: How the sources are split into groups. See `split`.
+        name: A title for tables and figures.
+    """
+
+    def __init__(
+        self,
+        surveys: Survey | Iterable[Survey],
+        *,
+        z_range: Sequence[float],
+        log_l_range: Sequence[float] | None = None,
+        magnitude_range: Sequence[float] | None = None,
+        reference: Any = None,
+        cosmology: Cosmology = DEFAULT_COSMOLOGY,
+        index_components: Literal[1, 2, "auto"] = "auto",
+        grouping: Grouping | None = None,
+        name: str = "sample",
+    ) -> None:
+        self.surveys = _checked((surveys,) if isinstance(surveys, Survey) else tuple(surveys))
+        self.reference = _reference(self.surveys, reference)
+        self.z_range = interval(z_range, "z_range", 0, limits.REDSHIFT)
+        in_magnitudes = self.reference is None
+        if (magnitude_range is not None, log_l_range is None) != (in_magnitudes, in_magnitudes):
+            needed = "magnitude_range" if in_magnitudes else "log_l_range"
+            raise InputError(
+                f"A sample of {self.surveys[0].band.kind} surveys needs {needed}, and only that."
+            )
+        self.magnitude_range = None
+        if magnitude_range is None:
+            self.log_l_range = interval(log_l_range, "log_l_range (log10 of the luminosity)", 0, 60)
+        else:
+            self.magnitude_range = interval(sorted(magnitude_range), "magnitude_range", -50, 30)
+            self.log_l_range = (DEX_PER_MAG * self.magnitude_range[1], DEX_PER_MAG * self.magnitude_range[0])
+        if index_components not in (1, 2, "auto"):
+            raise unknown("number of index components", index_components, ["1", "2", "auto"])
+        self.cosmology, self.index_components = cosmology, index_components
+        self.grouping, self.name = grouping, name
+        self.frame = Frame(cosmology, self.reference, self.z_range, self.log_l_range)
+        self.fields = tuple(
+            Field(survey, self.frame, share)
+            for survey, share in zip(self.surveys, share_sky(self.surveys), strict=True)
+        )
+
+    @classmethod
+    def from_card(cls, card: str | PathLike[str], **changes: Any) -> "Sample":
+        """Read a bundled card by name, or a TOML file by path. Keywords replace what the card says."""
+        from lfbayes.surveys.cards import read_sample
+
+        return read_sample(card, **changes)
+
+    def __len__(self) -> int:
+        """The number of sources in use."""
+        return sum(len(field.sources) for field in self.fields)
+
+    def __getitem__(self, name: str) -> Survey:
+        """The survey of that name."""
+        by_name = {survey.name: survey for survey in self.surveys}
+        if name not in by_name:
+            raise unknown("survey", name, by_name)
+        return by_name[name]
+
+    @property
+    def sources(self) -> Table:
+        """The sources in use: their survey, row in its catalogue, flux, redshift and luminosity."""
+        tables = []
+        for field in self.fields:
+            sources, band = field.sources, field.survey.band
+            table = Table({"survey": np.full(len(sources), field.name), "row": np.flatnonzero(field.used)})
+            table[band.column] = np.asarray(sources.table[band.column]) * band.unit
+            table["z"] = np.ma.masked_invalid(sources.z)
+            name, scale = ("absolute_magnitude", DEX_PER_MAG) if self.magnitude_range else ("log_l", 1)
+            table[name] = np.ma.masked_invalid(sources.log_l / scale)
+            tables.append(table)
+        return vstack(tables, metadata_conflicts="silent")
+
+    @property
+    def accounting(self) -> Table:
+        """Every row that was read, counted by survey and by outcome: "used", or why it was left out."""
+        rows = []
+        for field in self.fields:
+            left_out = Counter(field.survey.dropped)
+            left_out.update({reason: len(lost) for reason, lost in field.left_out.items()})
+            rows += [(field.name, *outcome) for outcome in [("used", len(field.sources)), *left_out.items()]]
+        return Table(rows=rows, names=("survey", "outcome", "rows"))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that make this sample from its surveys."""
+        luminosities = "magnitude_range" if self.magnitude_range else "log_l_range"
+        names = ("name", "reference", "z_range", luminosities, "cosmology", "index_components", "grouping")
+        return {name: getattr(self, name) for name in names}
+
+    def replace(self, surveys: Iterable[Survey] | None = None, **changes: Any) -> "Sample":
+        """A copy with other surveys, ranges, reference or cosmology."""
+        return Sample(self.surveys if surveys is None else surveys, **(self.settings | changes))
+
+    def with_surveys(self, *names: str, **changes: Any) -> "Sample":
+        """Change attributes of the named surveys, or of all: `with_surveys(cosmic_variance=0.1)`."""
+        chosen = [self[name] for name in names] or self.surveys
+        return self._each(lambda survey: survey.replace(**changes) if survey in chosen else survey)
+
+    def without(self, *names: str) -> "Sample":
+        """Leave the named surveys out."""
+        unwanted = [self[name] for name in names]
+        return self.replace(survey for survey in self.surveys if survey not in unwanted)
+
+    def with_spectral_index(self, spectral_index: float | None = None) -> "Sample":
+        """Give all sources one spectral index or, with None, that of their survey."""
+        return self._each(lambda survey: variations.with_one_index(survey, spectral_index))
+
+    def with_measured_indices(self) -> "Sample":
+        """Keep only the sources with a measured spectral index.
+
+        Each survey's completeness becomes the share of its sources that have one, and a survey
+        with none is left out.
+        """
+        if not any(field.has_indices for field in self.fields):
+            raise InputError("No survey has measured spectral indices. Add a spectral_index column.")
+        return self.replace(
+            variations.with_measured_indices(field) for field in self.fields if field.has_indices
+        )
+
+    def without_errors(self) -> "Sample":
+        """Take fluxes and best redshifts as exact, and leave out the sources that have no redshift."""
+        return self._each(variations.without_errors)
+
+    def cut(self, column: str, *, low: Any = None, high: Any = None, values: Any = None) -> "Sample":
+        """Keep the rows with `low <= column < high`, or whose column is one of `values`.
+
+        A cut on flux, redshift or luminosity changes the selection too, so φ stays that of the whole
+        population. A cut on any other column defines a smaller population.
+        """
+        ranged = {"log_l": "log_l_range", "absolute_magnitude": "magnitude_range", "z": "z_range"}.get(column)
+        if ranged in self.settings and values is None:
+            old = self.settings[ranged]
+            new = (old[0] if low is None else max(low, old[0]), old[1] if high is None else min(high, old[1]))
+            return self.replace(
+                (survey.replace(allow_empty=True) for survey in self.surveys), **{ranged: new}
+            )
+        return self._each(lambda survey: variations.cut(survey, column, low, high, values))
+
+    def split(
+        self,
+        column: str,
+        *,
+        bins: Sequence[Any] | None = None,
+        labels: Sequence[Any] | None = None,
+        completeness: Mapping[str, Any] | None = None,
+    ) -> "Sample":
+        """Split the sources into groups by a column, to be fitted jointly or through `groups`.
+
+        Args:
+            column: A column that every survey's catalogue has.
+            bins: Rising edges, or (low, high) pairs. Each bin includes its lower edge.
+            labels: The values that define the groups. With neither argument, all values do.
+            completeness: For each survey, the chance that a source has a value in this column: a
+                fraction or a selection part. By default it is the share of its sources that have one.
+        """
+        if self.grouping is not None:
+            raise InputError("This sample is already split. Split one of its groups, or the original.")
+        for name in completeness or {}:
+            self[name]
+        grouping = Grouping.of(self.surveys, column, bins, labels)
+        surveys = [grouping.restrict(field, (completeness or {}).get(field.name)) for field in self.fields]
+        grouped = self.replace(surveys, grouping=grouping)
+        for label, group in grouped.groups.items():
+            if not len(group):
+                raise InputError(f"The group {label!r} of {column!r} is empty. Widen it, or leave it out.")
+        return grouped
+
+    @cached_property
+    def groups(self) -> dict[str, "Sample"]:
+        """Each group as a sample of its own, by label. It is empty unless the sample was split."""
+        if (grouping := self.grouping) is None:
+            return {}
+        return {
+            label: self.replace((grouping.member(survey, index) for survey in self.surveys), grouping=None)
+            for index, label in enumerate(grouping.names)
+        }
+
+    def _each(self, change: Callable[[Survey], Survey]) -> "Sample":
+        return self.replace(change(survey) for survey in self.surveys)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Everything but the catalogues, as JSON or TOML can hold it."""
+        settings = {name: plain(value) for name, value in self.settings.items() if value is not None}
+        return settings | {"cosmology": cosmology_to_plain(self.cosmology), "surveys": plain(self.surveys)}
+
+    @classmethod
+    def from_plain(cls, values: Mapping[str, Any], surveys: Iterable[Survey]) -> "Sample":
+        """The inverse of `to_plain`, given the surveys."""
+        made = dict(values, surveys=surveys)
+        if "cosmology" in values:
+            made["cosmology"] = cosmology_from_plain(values["cosmology"])
+        if "grouping" in values:
+            made["grouping"] = build(Grouping, values["grouping"], "grouping")
+        return build(cls, made, "sample")
+
+    def __repr__(self) -> str:
+        ranges = ", ".join(
+            f"{name} {value}" for name, value in self.settings.items() if name.endswith("range")
+        )
+        table = "\n".join(self.accounting.pformat(max_lines=-1, max_width=-1, align="<"))
+        return f"Sample {self.name!r}: {len(self):,} sources, {ranges}\n{table}"
+
+
+def _checked(surveys: tuple[Survey, ...]) -> tuple[Survey, ...]:
+    if not surveys or not all(isinstance(survey, Survey) for survey in surveys):
+        raise InputError("A sample needs a list of one or more Survey objects.")
+    limits.require_at_most(len(surveys), limits.SURVEYS, "Surveys in a sample", "Join those of equal depth.")
+    name, count = Counter(survey.name for survey in surveys).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} surveys are named {name!r}. Give each its own name.")
+    if len({survey.band.unit for survey in surveys}) > 1:
+        kinds = sorted({survey.band.kind for survey in surveys})
+        raise InputError(f"One sample cannot mix {' and '.join(kinds)} surveys. Fit them separately.")
+    return surveys
+
+
+def _reference(surveys: tuple[Survey, ...], reference: Any) -> Any:
+    bands = [survey.band for survey in surveys]
+    own = [band.frequency for band in bands if isinstance(band, Radio)]
+    own += [band.energies for band in bands if isinstance(band, XRay)]
+    if not own:
+        if reference is not None:
+            raise InputError("A sample in magnitudes takes no reference: its K-corrections set the band.")
+        return None
+    if reference is None:
+        if not all(u.allclose(value, own[0]) for value in own):
+            raise InputError("The surveys' bands differ, so give a reference, such as reference=1.4 * u.GHz.")
+        return own[0]
+    if isinstance(bands[0], Radio):
+        return positive(reference, "The reference frequency", u.Hz)
+    return energy_band(reference, "The reference band")

@@ -1,0 +1,67 @@
+"""Immutable specifications that turn into plain data and back, for cards and result files."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import astropy.units as u
+import numpy as np
+
+from lfbayes.errors import InputError, unknown
+
+
+class Spec:
+    """Base of frozen dataclasses whose fields are their whole state."""
+
+    kind: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def _set(self, **values: Any) -> None:
+        """Replace fields by their checked forms, while the object is being made."""
+        vars(self).update(values)
+
+    def to_plain(self) -> dict[str, Any]:
+        """The fields that are set, as JSON or TOML can hold them."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        tag = {"kind": self.kind} if hasattr(self, "kind") else {}
+        return tag | {name: plain(value) for name, value in values.items() if value is not None}
+
+
+def plain(value: Any) -> Any:
+    """Numbers, text, lists and dicts that hold the value without loss."""
+    if isinstance(value, Spec):
+        return value.to_plain()
+    if isinstance(value, u.Quantity):
+        if value.isscalar:
+            return f"{float(value.value)!r} {value.unit}"
+        return {"value": value.value.tolist(), "unit": str(value.unit)}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return value
+
+
+def build[T](cls: type[T], values: Mapping[str, Any], what: str) -> T:
+    """Call a class with keys from a file, naming any that is misspelt or missing."""
+    parameters = inspect.signature(cls).parameters
+    for key in values:
+        if key not in parameters:
+            raise unknown(f"{what} key", key, parameters)
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in values:
+            raise InputError(f"The {what} lacks the key {name!r}. Add it.")
+    return cls(**values)
+
+
+def build_tagged[T: Spec](classes: tuple[type[T], ...], values: Mapping[str, Any], what: str) -> T:
+    """As `build`, with the class chosen by the key "kind"."""
+    by_kind = {cls.kind: cls for cls in classes}
+    rest = dict(values)
+    kind = str(rest.pop("kind", "")).lower()
+    if kind not in by_kind:
+        raise unknown(f"{what} kind", kind, by_kind)
+    return build(by_kind[kind], rest, f"{kind} {what}")

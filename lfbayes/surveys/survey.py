@@ -1,0 +1,149 @@
+"""One survey: its sky, band, selection and catalogue."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from os import PathLike
+from typing import Any, Literal
+
+import astropy.units as u
+import numpy as np
+
+from lfbayes.errors import InputError
+from lfbayes.surveys.bands import BANDS, Band
+from lfbayes.surveys.catalogue import standardise
+from lfbayes.surveys.footprints import Footprint
+from lfbayes.surveys.measurement import FluxNoise, PhotoZ
+from lfbayes.surveys.redshifts import Redshifts
+from lfbayes.surveys.selection import PARTS, AreaCurve, Part
+from lfbayes.surveys.spec import Spec, build, build_tagged
+from lfbayes.surveys.units import number, positive
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey(Spec):
+    """A flux-limited survey.
+
+    Attributes:
+        name: Any text. It must be unique within a sample.
+        area: The solid angle. An `AreaCurve` or a footprint can supply it.
+        band: What the catalogue measures, such as `Radio(3 * u.GHz, spectral_index=-0.8)`.
+        selection: One part, such as a `FluxLimit`, or a list of parts that multiply.
+        catalogue: An astropy table, pandas frame or dict with the columns `flux` and `z`.
+            None describes a survey that is only planned, or one to simulate.
+        noise: The flux noise. By default it is that of the `flux_error` column near the limit.
+        photo_z: How to read photometric redshifts.
+        footprint: Where on the sky the survey lies, so that shared sky is counted once.
+        cosmic_variance: The standard deviation of ln(density) of this field, or "fitted".
+        flux_scale_error: The standard deviation of ln(measured flux / true flux), common to all sources.
+        allow_empty: Accept a catalogue without sources as a real non-detection.
+        dropped: How many rows were left out before `catalogue` was made, by reason.
+        credit: Whom to cite.
+        notes: What a user of this survey should know.
+    """
+
+    name: str
+    _: KW_ONLY
+    area: u.Quantity = None
+    band: Band
+    selection: Any
+    catalogue: Any = None
+    noise: FluxNoise | None = None
+    photo_z: PhotoZ = field(default_factory=PhotoZ)
+    footprint: Footprint | None = None
+    cosmic_variance: float | Literal["fitted"] = 0.0
+    flux_scale_error: float = 0.0
+    allow_empty: bool = False
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    credit: str = ""
+    notes: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"A survey's name must be text, but got {self.name!r}.")
+        try:
+            self._check_description()
+            self._check_area()
+            if self.catalogue is not None:
+                self._check_catalogue()
+        except InputError as error:
+            raise InputError(f"Survey {self.name!r}: {error}") from None
+
+    def _check_description(self) -> None:
+        if not isinstance(self.band, BANDS):
+            raise InputError(f"band must be such as Radio(1.4 * u.GHz), but got {self.band!r}.")
+        parts = tuple(self.selection) if isinstance(self.selection, list | tuple) else (self.selection,)
+        for part in parts:
+            if not isinstance(part, Part):
+                raise InputError(f"selection must be such as FluxLimit(1 * u.mJy), but got {part!r}.")
+            if part.unit not in (None, self.band.unit):
+                raise InputError(
+                    f"Its {part.kind} is in {part.unit}, but its band measures {self.band.unit}."
+                )
+        self._set(selection=parts, flux_scale_error=number(self.flux_scale_error, "flux_scale_error", 0, 1))
+        if self.cosmic_variance != "fitted":
+            self._set(cosmic_variance=number(self.cosmic_variance, 'cosmic_variance, unless "fitted",', 0, 3))
+        if self.noise is not None:
+            if self.band.column != "flux":
+                raise InputError("Flux noise needs a radio or X-ray band. Remove it.")
+            if self.noise.floor is not None:
+                positive(self.noise.floor, "The noise floor", self.band.unit)
+
+    def _check_area(self) -> None:
+        curves = [part.area.max() for part in self.selection if isinstance(part, AreaCurve)]
+        if len(curves) > 1:
+            raise InputError("It has two area curves. Give the second as a Completeness.")
+        if self.area is None and not curves and self.footprint is None:
+            raise InputError("It has no area. Give one, such as 2 * u.deg**2, or an AreaCurve.")
+        if self.area is not None:
+            self._set(area=positive(self.area, "area", u.sr))
+            if self.area.to_value(u.sr) > 4 * np.pi * 1.001:
+                raise InputError(f"Its area, {self.area}, is more than the whole sky. Check the unit.")
+            if curves and not u.isclose(self.area, curves[0], rtol=0.01):
+                raise InputError(
+                    f"Its area is {self.area}, but its area curve reaches {curves[0]}. Leave the area out."
+                )
+        if curves:
+            self._set(area=curves[0])
+        elif self.area is None and self.footprint is not None:
+            self._set(area=self.footprint.area)
+
+    def _check_catalogue(self) -> None:
+        self._set(catalogue=standardise(self.catalogue, self.band))
+        if not len(self.catalogue) and not self.allow_empty:
+            raise InputError(
+                "Its catalogue is empty. Check the file and its cuts, "
+                "or set allow_empty if the survey really found nothing."
+            )
+        Redshifts(self.catalogue, self.photo_z).check()
+
+    @classmethod
+    def from_card(cls, card: str | PathLike[str], **changes: Any) -> "Survey":
+        """Read a bundled card by name, or a TOML file by path. Keywords replace what the card says."""
+        from lfbayes.surveys.cards import read_survey
+
+        return read_survey(card, **changes)
+
+    def replace(self, **changes: Any) -> "Survey":
+        """A copy with some attributes changed."""
+        return replace(self, **changes)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Everything but the catalogue, as JSON or TOML can hold it."""
+        return {key: value for key, value in super().to_plain().items() if key != "catalogue"}
+
+    @classmethod
+    def from_plain(cls, values: Mapping[str, Any], catalogue: Any = None) -> "Survey":
+        """The inverse of `to_plain`."""
+        made = dict(values, catalogue=catalogue)
+        if "band" in values:
+            made["band"] = build_tagged(BANDS, values["band"], "band")
+        if "selection" in values:
+            made["selection"] = [build_tagged(PARTS, part, "selection") for part in values["selection"]]
+        for key, spec in (("noise", FluxNoise), ("photo_z", PhotoZ), ("footprint", Footprint)):
+            if key in values:
+                made[key] = build(spec, values[key], key)
+        return build(cls, made, "survey")
+
+    def __repr__(self) -> str:
+        rows = "no catalogue" if self.catalogue is None else f"{len(self.catalogue):,} rows"
+        return f"<Survey {self.name!r}: {self.band.kind}, {self.area:.4g}, {rows}>"

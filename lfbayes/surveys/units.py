@@ -1,0 +1,92 @@
+"""The edge where quantities with units become plain logarithms."""
+
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+
+from lfbayes.errors import InputError
+from lfbayes.numerics import Array, Range
+
+ENERGY_FLUX = u.erg / u.s / u.cm**2
+FLUX_UNITS = (u.Jy, ENERGY_FLUX, u.mag)
+DEX_PER_MAG = -0.4
+
+
+def quantity(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
+    """A finite float64 quantity that converts to one of the units.
+
+    It may come as a quantity, a column, text ("3 GHz"), a list of those, or {"value": …, "unit": …}.
+    """
+    expected = " or ".join(str(unit) for unit in units)
+    try:
+        if isinstance(value, dict):
+            value = u.Quantity(**value)
+        elif isinstance(value, list | tuple):
+            value = u.Quantity([u.Quantity(item) for item in value])
+        if np.ma.is_masked(value):
+            raise ValueError("it has empty cells")
+        if getattr(value, "unit", None) == u.ABmag:
+            value = value.value * u.mag
+        result = u.Quantity(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a number with a unit such as {expected}: {error}") from error
+    if not result.unit.is_equivalent(units):
+        found = f"is in {result.unit}" if str(result.unit) else "has no unit"
+        raise InputError(f"{what} {found}. Give it in a unit that converts to {expected}.")
+    if not np.all(np.isfinite(result)):
+        raise InputError(f"{what} must be finite, but is {result}.")
+    return result
+
+
+def positive(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
+    """As `quantity`, and above zero unless it is a magnitude."""
+    result = quantity(value, what, *units)
+    if not result.unit.is_equivalent(u.mag) and np.any(result.value <= 0):
+        raise InputError(f"{what} must be above zero, but got {result.min()}.")
+    return result
+
+
+def flux_unit(flux: u.Quantity) -> u.UnitBase:
+    """Which of `FLUX_UNITS` the quantity converts to."""
+    return next(unit for unit in FLUX_UNITS if flux.unit.is_equivalent(unit))
+
+
+def log_flux(flux: u.Quantity) -> Array:
+    """log10 of a flux in Jy or erg/s/cm², or −0.4 times a magnitude: larger is always brighter."""
+    unit = flux_unit(flux)
+    values = flux.to_value(unit)
+    return DEX_PER_MAG * values if unit == u.mag else np.log10(values)
+
+
+def from_log_flux(x: Array, unit: u.UnitBase) -> u.Quantity:
+    """The inverse of `log_flux`, for one of `FLUX_UNITS`."""
+    return (x / DEX_PER_MAG if unit == u.mag else 10.0**x) * unit
+
+
+def numbers(value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> Array:
+    """Finite float64 numbers between two bounds."""
+    try:
+        result = np.ma.filled(np.ma.array(value, dtype=float, subok=False), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numeric, but got {value!r}.") from error
+    bad = ~(np.isfinite(result) & (result >= low) & (result <= high))
+    if bad.any():
+        raise InputError(f"{what} must be finite and within [{low:g}, {high:g}], but got {result[bad][0]:g}.")
+    return np.asarray(result)
+
+
+def number(value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> float:
+    """One finite number between two bounds."""
+    result = numbers(value, what, low, high)
+    if result.ndim:
+        raise InputError(f"{what} must be one number, but got {value!r}.")
+    return float(result)
+
+
+def interval(value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> Range:
+    """A rising pair of numbers between two bounds."""
+    pair = numbers(value, what, low, high)
+    if pair.shape != (2,) or pair[0] >= pair[1]:
+        raise InputError(f"{what} must be a pair (lower, upper) with lower < upper, but got {value!r}.")
+    return float(pair[0]), float(pair[1])

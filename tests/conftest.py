@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+matplotlib.use("agg")
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real catalogues. Without it a test skips, except in CI."""
+    folder = os.environ.get("LFBAYES_DATA")
+    if folder and Path(folder).is_dir():
+        return Path(folder)
+    (pytest.fail if os.environ.get("CI") else pytest.skip)("LFBAYES_DATA does not name a folder")
