@@ -11,6 +11,7 @@ from lfbayes import limits
 from lfbayes.errors import InputError
 from lfbayes.numerics import Array
 from lfbayes.surveys.bands import Band, Radio
+from lfbayes.surveys.positions import in_degrees
 from lfbayes.surveys.units import quantity
 
 REDSHIFT_ERRORS = ("z_error", "z_error_scaled", "z_error_low", "z_error_high")
@@ -71,6 +72,7 @@ def standardise(catalogue: Any, band: Band) -> Table:
     if "spectral_index" in table.colnames and not isinstance(band, Radio):
         raise InputError("Only radio surveys can use a spectral_index column. Rename or remove it.")
     refuse_rows(table, abs(values(table, "spectral_index")) > 6, f"has |spectral_index| > 6. {_MASK_IT}")
+    _standardise_positions(table)
     return table
 
 
@@ -145,6 +147,16 @@ def _array_column(table: Table, name: str) -> MaskedColumn:
     bad = (~np.isfinite(data.data) & ~np.ma.getmaskarray(data)).any(axis=1)
     refuse_rows(table, bad, f"has NaN or infinity in its {name}. Mend it, or mask the whole row.")
     return MaskedColumn(data, copy=False)
+
+
+def _standardise_positions(table: Table) -> None:
+    given = [name for name in ("ra", "dec") if name in table.colnames]
+    if len(given) == 1:
+        raise InputError(f"The catalogue has the column {given[0]!r}, but a position needs both ra and dec.")
+    for name in given:
+        table[name] = in_degrees(table[name], name)
+    if given:
+        table["ra"].mask = table["dec"].mask = table["ra"].mask | table["dec"].mask
 
 
 def _require_few_cells(count: int, name: str) -> None:

@@ -13,8 +13,8 @@ from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import AbsoluteMagnitude, Optical, Radio
 from lfbayes.surveys.catalogue import refuse_rows, values
 from lfbayes.surveys.detection import Detection
-from lfbayes.surveys.footprints import SkyShare
 from lfbayes.surveys.frame import Frame
+from lfbayes.surveys.overlaps import SkyShare
 from lfbayes.surveys.redshifts import Kind, Redshifts
 from lfbayes.surveys.selection import FluxCurve, FluxLimit, RedshiftCompleteness, RedshiftWindows
 from lfbayes.surveys.survey import Survey

@@ -17,9 +17,9 @@ from lfbayes.surveys import variations
 from lfbayes.surveys.bands import Radio, XRay, energy_band
 from lfbayes.surveys.cosmology import DEFAULT_COSMOLOGY, cosmology_from_plain, cosmology_to_plain
 from lfbayes.surveys.field import Field
-from lfbayes.surveys.footprints import share_sky
 from lfbayes.surveys.frame import Frame
 from lfbayes.surveys.groups import Grouping
+from lfbayes.surveys.overlaps import share_sky
 from lfbayes.surveys.spec import build, plain
 from lfbayes.surveys.survey import Survey
 from lfbayes.surveys.units import DEX_PER_MAG, interval, positive

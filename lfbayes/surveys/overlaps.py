@@ -1,0 +1,224 @@
+"""Sky that several surveys cover, counted once in their sources and in their areas.
+
+The earlier survey in a sample keeps the sky that two footprints share. Surveys that cannot hold the same
+source, as their flux ranges or redshift windows do not meet, both keep it.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import astropy.units as u
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import bdtrc
+
+from lfbayes.errors import InputError
+from lfbayes.numerics import Array
+from lfbayes.surveys.bands import Radio
+from lfbayes.surveys.catalogue import refuse_rows, values
+from lfbayes.surveys.footprints import fraction_outside
+from lfbayes.surveys.positions import to_vectors
+from lfbayes.surveys.selection import ROUNDING, FluxCurve, FluxLimit, RedshiftWindows
+from lfbayes.surveys.survey import Survey
+
+_AREA_ROUNDING = 0.02
+_STEEPEST_INDEX = 2.5
+_MATCH_RADII = np.radians(np.array([1.5, 10, 90]) / 3600)  # from optical positions to extended radio sources
+_CONTROLS = 16
+_CONTROL_OFFSET = np.radians(5 / 60)
+_FALSE_ALARMS = 1e-3
+
+
+@dataclass(frozen=True)
+class SkyShare:
+    """The fraction of its area that a survey keeps in a sample, and the rows that it loses, by reason."""
+
+    fraction: float
+    left_out: dict[str, Array]
+
+
+def share_sky(surveys: Sequence[Survey]) -> list[SkyShare]:
+    """Give each part of the sky to one survey, and refuse shared sources that no footprints resolve."""
+    placed = [_Placed(survey) for survey in surveys]
+    if not any(item.survey.footprint or item.has_positions for item in placed):
+        return [SkyShare(1.0, {}) for _ in surveys]
+    bounds = np.array([item.bounds for item in placed])
+    near = np.all(
+        (bounds[:, None, 0] <= bounds[None, :, 1]) & (bounds[None, :, 0] <= bounds[:, None, 1]), axis=2
+    )
+    outlined = np.array([survey.footprint is not None for survey in surveys])
+    rivals = near & ~np.eye(len(surveys), dtype=bool)
+    if rivals.any():
+        rivals &= _fluxes_meet(surveys) & _redshifts_meet(surveys, rivals)
+    resolved = rivals & outlined & outlined[:, None]
+    shares = []
+    for index, item in enumerate(placed):
+        try:
+            shares.append(item.share([surveys[other] for other in np.flatnonzero(resolved[index, :index])]))
+        except InputError as error:
+            raise InputError(f"Survey {item.survey.name!r}: {error}") from None
+    _refuse_shared_sources(placed, shares, rivals & ~resolved)
+    return shares
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """A survey's place on the sky."""
+
+    survey: Survey
+
+    @property
+    def has_positions(self) -> bool:
+        return self.survey.catalogue is not None and "ra" in self.survey.catalogue.colnames
+
+    @cached_property
+    def vectors(self) -> Array:
+        """A unit vector for each row, NaN where it has no position."""
+        if (table := self.survey.catalogue) is None:
+            return np.empty((0, 3))
+        if not self.has_positions:
+            return np.broadcast_to(np.nan, (len(table), 3))
+        return to_vectors(values(table, "ra"), values(table, "dec"))
+
+    @cached_property
+    def located(self) -> Array:
+        return ~np.isnan(self.vectors[:, 0])
+
+    @property
+    def bounds(self) -> Array:
+        """A box around its sky, which is empty if nothing tells where that is."""
+        if self.survey.footprint is not None:
+            return self.survey.footprint.bounds
+        low = [np.fmin.reduce(axis, initial=np.inf) - _MATCH_RADII[-1] for axis in self.vectors.T]
+        return np.array(
+            [low, [np.fmax.reduce(axis, initial=-np.inf) + _MATCH_RADII[-1] for axis in self.vectors.T]]
+        )
+
+    def share(self, earlier: list[Survey]) -> SkyShare:
+        survey, footprint = self.survey, self.survey.footprint
+        if footprint is None:
+            return SkyShare(1.0, {})
+        if survey.area > (1 + _AREA_ROUNDING) * footprint.area:
+            raise InputError(
+                f"Its area, {survey.area:.4g}, is more than its footprint's, "
+                f"{footprint.area.to(survey.area.unit):.4g}. Leave the area out, or mend the footprint."
+            )
+        fraction = (
+            fraction_outside(footprint, tuple(other.footprint for other in earlier)) if earlier else 1.0
+        )
+        names = ", ".join(repr(other.name) for other in earlier)
+        if fraction < 1e-4:
+            raise InputError(
+                f"All its sky is in {names}, and the earlier survey keeps shared sky. List the smaller or "
+                "deeper survey first, or give the two flux ranges that do not meet."
+            )
+        if fraction < 1 and survey.catalogue is not None:
+            mend = "Give the columns ra and dec, or list this survey first."
+            refuse_rows(survey.catalogue, ~self.located, f"has no position, and may lie in {names}. {mend}")
+        left_out = {}
+        if self.has_positions:
+            left_out["outside the footprint"] = self.located & ~footprint.covers(np.nan_to_num(self.vectors))
+            for other in earlier:
+                assert other.footprint is not None
+                taken = self.located & other.footprint.covers(np.nan_to_num(self.vectors))
+                left_out[f"on sky that {other.name} keeps"] = taken
+        return SkyShare(fraction, left_out)
+
+
+def _fluxes_meet(surveys: Sequence[Survey]) -> Array:
+    """For each pair of surveys, whether one source could lie within the flux ranges of both."""
+    ranges = []
+    for survey in surveys:
+        limits = [part.bounds for part in survey.selection if isinstance(part, FluxLimit)]
+        limits += [(part.start, np.inf) for part in survey.selection if isinstance(part, FluxCurve)]
+        lows, highs = zip((-np.inf, np.inf), *limits, strict=True)
+        ranges.append((max(lows), min(highs)))
+    low, high = np.transpose(ranges)
+    if isinstance(surveys[0].band, Radio):
+        frequency = np.log10([survey.band.frequency.to_value(u.Hz) for survey in surveys])  # type: ignore[union-attr]
+        slack = _STEEPEST_INDEX * abs(frequency - frequency[:, None])
+    else:
+        plain = [survey.band.to_plain() for survey in surveys]
+        band = np.unique([str(keys.get("energies", keys)) for keys in plain], return_inverse=True)[1]
+        slack = np.where(band == band[:, None], 0, np.inf)
+    reaches = high[:, None] + slack > low + ROUNDING
+    return np.asarray(reaches & reaches.T)
+
+
+def _redshifts_meet(surveys: Sequence[Survey], pairs: Array) -> Array:
+    """For each of the pairs, whether one redshift could lie within the windows of both."""
+    windows = [
+        [part.ranges for part in item.selection if isinstance(part, RedshiftWindows)] for item in surveys
+    ]
+    windowed = np.array([bool(found) for found in windows])
+    meet = np.ones(pairs.shape, bool)
+    for first, second in np.argwhere(pairs & windowed & windowed[:, None]):
+        meet[first, second] = all(
+            np.any((ours[:, :1] < theirs[:, 1]) & (theirs[:, 0] < ours[:, 1:]))
+            for ours in windows[first]
+            for theirs in windows[second]
+        )
+    return meet
+
+
+def _refuse_shared_sources(placed: list[_Placed], shares: list[SkyShare], pairs: Array) -> None:
+    """Match each survey's brightest sources to the others', and judge chance from displaced positions."""
+    with_positions = np.array([item.has_positions for item in placed])
+    pairs = pairs & with_positions & with_positions[:, None]
+    involved = np.flatnonzero(pairs.any(axis=1))
+    if not len(involved):
+        return
+    rows = {i: placed[i].located & ~np.any([*shares[i].left_out.values()], axis=0) for i in involved}
+    owner = np.append(np.repeat(involved, [rows[i].sum() for i in involved]), -1)
+    vectors = np.concatenate([placed[i].vectors[rows[i]] for i in involved])
+    tree = KDTree(vectors, leafsize=64, balanced_tree=False, compact_nodes=False)
+    probe_count = int(np.clip(20_000 / len(involved), 50, 1000))
+    trials = len(_MATCH_RADII) * pairs.sum() / 2
+    for index in involved:
+        probes = placed[index].vectors[rows[index]][
+            _brightest(placed[index].survey, rows[index], probe_count)
+        ]
+        matched = _matches(tree, owner, probes, neighbours=4)  # one of them is the probe itself
+        suspects = [(other, radius) for other, radius in matched if pairs[index, other]]
+        chance = _matches(tree, owner, _displaced(probes), neighbours=3) if suspects else Counter()
+        for key in suspects:
+            if (
+                bdtrc(matched[key] - 1, matched[key] + chance[key], 1 / (_CONTROLS + 1))
+                < _FALSE_ALARMS / trials
+            ):
+                raise _shared(placed[index].survey, placed[key[0]].survey, matched[key], chance[key], key[1])
+
+
+def _brightest(survey: Survey, rows: Array, count: int) -> Array:
+    band = survey.band
+    faintness = values(survey.catalogue, band.column)[rows] * (1 if band.unit == u.mag else -1)
+    return np.argpartition(faintness, count)[:count] if len(faintness) > count else np.arange(len(faintness))
+
+
+def _matches(tree: KDTree, owner: Array, probes: Array, neighbours: int) -> Counter[tuple[int, float]]:
+    """How many probes have a source of each survey within each radius, the widest radius first."""
+    distance, found = tree.query(probes, k=neighbours, distance_upper_bound=_MATCH_RADII[-1])
+    counts = Counter[tuple[int, float]]()
+    for radius in _MATCH_RADII[::-1]:
+        owners = np.sort(np.where(distance <= radius, owner[found], -1), axis=1)
+        distinct = owners[np.diff(owners, axis=1, prepend=-1) > 0]
+        counts.update({(other, radius): count for other, count in Counter(distinct.tolist()).items()})
+    return counts
+
+
+def _displaced(probes: Array) -> Array:
+    """Each probe moved by a few arcminutes, in several directions."""
+    directions = np.cross(probes, np.random.default_rng(0).normal(size=(_CONTROLS, *probes.shape)))
+    moved = probes + _CONTROL_OFFSET * directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    return np.reshape(moved, (-1, 3))
+
+
+def _shared(survey: Survey, other: Survey, matched: int, chance: int, radius: float) -> InputError:
+    return InputError(
+        f"The surveys {survey.name!r} and {other.name!r} share sources, which would be counted twice: at least "
+        f"{matched} lie within {np.degrees(radius) * 3600:g}″ of each other, where chance gives "
+        f"{chance / _CONTROLS:.1f}. Give both a footprint, so that the earlier one keeps the shared sky; "
+        "or give them flux ranges that do not meet; or leave one out."
+    )

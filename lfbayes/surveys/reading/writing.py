@@ -1,0 +1,97 @@
+"""A sample written as cards and catalogues, which read back as the same sample."""
+
+import re
+import shutil
+import tempfile
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from astropy.table import Table
+
+from lfbayes.errors import InputError
+from lfbayes.surveys.sample import Sample
+
+_LARGEST_TEXT_TABLE = 200_000  # cells
+_SAMPLE_CARD = "sample.toml"
+
+
+def write_cards(sample: Sample, folder: str | PathLike[str]) -> Path:
+    """Write a card and a catalogue for each survey, and return the path of the sample's card.
+
+    If the folder already holds a file of one of their names, nothing is written.
+    """
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    keys = sample.to_plain()
+    stems = file_stems([survey.name for survey in sample.surveys])
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        staging = Path(temporary)
+        for survey, stem, card in zip(sample.surveys, stems, keys["surveys"], strict=True):
+            if survey.catalogue is not None:
+                card["catalogue"] = {
+                    "file": _write_table(survey.catalogue, staging / stem),
+                    "repeats": "keep",
+                }
+            _write_toml(card, staging / f"{stem}.toml")
+        _write_toml(keys | {"surveys": [f"{stem}.toml" for stem in stems]}, staging / _SAMPLE_CARD)
+        written = sorted(staging.iterdir())
+        if taken := [path.name for path in written if (folder / path.name).exists()]:
+            raise InputError(f"{folder} already holds {', '.join(taken[:3])}. Choose another folder.")
+        for path in written:
+            shutil.move(path, folder / path.name)
+    return folder / _SAMPLE_CARD
+
+
+def file_stems(names: list[str]) -> list[str]:
+    """File names that are safe and distinct on any system, and as like the given names as they can be."""
+    taken = {
+        "sample",
+        "con",
+        "prn",
+        "aux",
+        "nul",
+        *(f"{port}{n}" for port in ("com", "lpt") for n in range(10)),
+    }
+    stems = []
+    for name in names:
+        stem = base = re.sub(r"[^a-z0-9]+", "_", name.lower())[:60].strip("_") or "survey"
+        number = 1
+        while stem in taken:
+            number += 1
+            stem = f"{base}_{number}"
+        taken.add(stem)
+        stems.append(stem)
+    return stems
+
+
+def _write_toml(keys: dict[str, Any], path: Path) -> None:
+    said = {key: value for key, value in keys.items() if value not in ("", {})}
+    path.write_text(tomli_w.dumps(said), encoding="utf-8")
+
+
+def _write_table(catalogue: Table, stem: Path) -> str:
+    table = Table(catalogue, copy=False)
+    table.meta = {}
+    large = sum(column.size for column in table.itercols()) > _LARGEST_TEXT_TABLE
+    if large and _fits_can_hold(table):
+        table.write(path := stem.with_suffix(".fits"), serialize_method="data_mask")
+    else:
+        with (path := stem.with_suffix(".ecsv")).open("w", encoding="utf-8", newline="") as file:
+            table.write(file, format="ascii.ecsv")
+    return path.name
+
+
+def _fits_can_hold(table: Table) -> bool:
+    """FITS has no text but ASCII, and column names that ignore letter case."""
+    text = [
+        cell
+        for column in table.itercols()
+        if column.dtype.kind == "U"
+        for cell in np.ravel(np.asarray(column)).tolist()
+    ]
+    plain_types = all(column.dtype.kind in "biufSU" for column in table.itercols())
+    names = {name.lower() for name in table.colnames if re.fullmatch(r"\w{1,60}", name, re.ASCII)}
+    return plain_types and len(names) == len(table.colnames) and all(map(str.isascii, text))
