@@ -1,5 +1,70 @@
 """Commands that read, check and draft cards."""
 
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from lfbayes.errors import InputError
+
 app = typer.Typer()
+
+
+@app.command()
+def check(card: Annotated[str, typer.Argument(help="A survey or sample card, by name or path.")]) -> None:
+    """Show what a card reads, every row left out and why, and likely mistakes."""
+    from lfbayes.surveys.cards import read_parts
+    from lfbayes.surveys.reading.doubts import doubts
+    from lfbayes.surveys.reading.summaries import describe_sample, describe_survey, widest_sample
+    from lfbayes.surveys.sample import Sample
+
+    surveys, settings = read_parts(card)
+    for survey in surveys:
+        print(describe_survey(survey), end="\n\n")
+    # These come before the sample is made, since they may explain why it cannot be.
+    for survey in surveys:
+        for doubt in doubts(survey):
+            print(f"Warning: {survey.name}: {doubt}", end="\n\n", flush=True)
+    sample = widest_sample(surveys[0]) if settings is None else Sample.from_plain(settings, surveys)
+    print(describe_sample(sample, ranges=settings is not None))
+
+
+@app.command()
+def init(
+    table: Annotated[Path, typer.Argument(help="A catalogue in any format that lfbayes reads.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Save the card, not print it.")
+    ] = None,
+) -> None:
+    """Draft a commented survey card from a table's columns."""
+    from lfbayes.surveys.reading.drafts import draft_card
+
+    if output is None:
+        print(draft_card(table, Path()), end="")
+        return
+    if output.exists():
+        raise InputError(f"{output} exists already. Choose another name, or remove it.")
+    output.write_text(draft_card(table, output.parent), encoding="utf-8")
+    print(f"Wrote {output}. Replace its question marks, then run: lfbayes check {output}")
+
+
+@app.command()
+def cards() -> None:
+    """List the bundled cards."""
+    from lfbayes.surveys.reading.files import BUNDLED, bundled_cards, load_toml
+
+    contents = {name: load_toml(path) for name, path in bundled_cards().items()}
+    print("Samples")
+    for name, keys in contents.items():
+        if "surveys" in keys:
+            print(
+                textwrap.fill(
+                    str(keys["notes"]), 110, initial_indent=f"  {name:32}", subsequent_indent=" " * 34
+                )
+            )
+    print("\nSurveys")
+    for name, keys in contents.items():
+        if "surveys" not in keys:
+            print(f"  {name:32}{keys['name']}")
+    print(f"\nThe files are in {BUNDLED}")

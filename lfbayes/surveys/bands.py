@@ -13,7 +13,7 @@ from lfbayes.errors import InputError
 from lfbayes.numerics import Array
 from lfbayes.surveys.cosmology import Distances
 from lfbayes.surveys.spec import Spec
-from lfbayes.surveys.units import DEX_PER_MAG, ENERGY_FLUX, number, numbers, positive
+from lfbayes.surveys.units import DEX_PER_MAG, ENERGY_FLUX, number, numbers, positive, single
 
 _LOG_SPHERE_RADIO = float(np.log10((4 * np.pi * u.Mpc**2 * u.Jy).to_value(u.W / u.Hz)))
 _LOG_SPHERE_XRAY = float(np.log10((4 * np.pi * u.Mpc**2).to_value(u.cm**2)))
@@ -32,7 +32,7 @@ class Radio(Spec):
 
     def __post_init__(self) -> None:
         self._set(
-            frequency=positive(self.frequency, "A radio band's frequency", u.Hz),
+            frequency=single(self.frequency, "A radio band's frequency", u.Hz),
             spectral_index=number(self.spectral_index, "spectral_index", -5, 5),
         )
 

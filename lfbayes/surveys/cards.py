@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from astropy import cosmology as cosmologies
-from pydantic import NonNegativeInt
 
 from lfbayes import limits
 from lfbayes.errors import InputError, unknown
@@ -20,16 +19,15 @@ from lfbayes.surveys.cosmology import cosmology_to_plain
 from lfbayes.surveys.footprints import read_moc
 from lfbayes.surveys.reading.catalogues import CatalogueFile, TableFile
 from lfbayes.surveys.reading.files import bundled_cards, load_toml, locate
-from lfbayes.surveys.reading.schema import OneOrMore, Section
+from lfbayes.surveys.reading.keys import Keys, MocFile, SampleCard, SurveyCard
 from lfbayes.surveys.reading.writing import write_cards
 from lfbayes.surveys.sample import Sample
 from lfbayes.surveys.spec import build_tagged, plain
 from lfbayes.surveys.survey import Survey
 
-__all__ = ["read_card", "read_sample", "read_survey", "write_cards"]
+__all__ = ["read_parts", "read_sample", "read_survey", "write_cards"]
 
 type Card = str | os.PathLike[str]
-type Keys = dict[str, Any]
 
 # The columns that each kind of selection reads from a file, unless the card maps them from others.
 _SELECTION_COLUMNS = {
@@ -40,53 +38,13 @@ _SELECTION_COLUMNS = {
 }
 
 
-class SurveyCard(Section):
-    """The keys of a survey card. `Survey` checks their values."""
-
-    name: str
-    area: Any = None
-    band: Keys
-    selection: OneOrMore[Keys]
-    completeness: Any = None
-    catalogue: Any = None
-    noise: Keys | None = None
-    photo_z: Keys | None = None
-    footprint: Keys | None = None
-    cosmic_variance: Any = None
-    flux_scale_error: float | None = None
-    allow_empty: bool = False
-    dropped: dict[str, NonNegativeInt] = {}
-    credit: str = ""
-    notes: str = ""
-
-
-class SampleCard(Section):
-    """The keys of a sample card. `Sample` checks their values."""
-
-    name: str
-    surveys: list[Any]
-    reference: Any = None
-    z_range: list[float]
-    log_l_range: list[float] | None = None
-    magnitude_range: list[float] | None = None
-    cosmology: Any = None
-    index_components: Any = None
-    grouping: Keys | None = None
-    catalogue: Keys | None = None
-    notes: str = ""
-
-
-class _MocFile(Section):
-    file: str
-    folder: Path
-
-
-def read_card(card: Card) -> Survey | Sample:
-    """The survey or the sample that a card describes."""
+def read_parts(card: Card) -> tuple[list[Survey], Keys | None]:
+    """The surveys of any card and, if it is a sample's, the other keys that `Sample.from_plain` takes."""
     path = find_card(card)
     with _blaming(path):
-        is_sample = "surveys" in load_toml(path)
-    return read_sample(path) if is_sample else read_survey(path)
+        if "surveys" in load_toml(path):
+            return _sample_parts(path, {})
+    return [read_survey(path)], None
 
 
 def read_survey(card: Card, **changes: Any) -> Survey:
@@ -102,22 +60,9 @@ def read_sample(card: Card, **changes: Any) -> Sample:
     `surveys={"COSMOS": {"catalogue": table}}` changes the card's surveys by name, and a list replaces them.
     """
     path = find_card(card)
-    by_name = changes.pop("surveys") if isinstance(changes.get("surveys"), Mapping) else {}
     with _blaming(path):
-        keys = load_toml(path)
-        if "surveys" not in keys and "band" in keys:
-            raise InputError(
-                "It describes one survey. List it under `surveys` in a sample card, with z_range."
-            )
-        keys = _merged({"name": path.stem} | _anchored(keys, path.parent), _anchored(changes, Path()))
-        as_given = {key: keys.pop(key) for key in ("surveys", "cosmology") if key in keys}
-        sample = SampleCard.parse(plain(keys) | as_given)
-        settings = sample.model_dump(
-            exclude={"surveys", "catalogue", "notes", "cosmology"}, exclude_none=True
-        )
-        if sample.cosmology is not None:
-            settings["cosmology"] = _cosmology(sample.cosmology)
-        return Sample.from_plain(settings, _surveys(sample, path.parent, _anchored(dict(by_name), Path())))
+        surveys, settings = _sample_parts(path, changes)
+        return Sample.from_plain(settings, surveys)
 
 
 def find_card(card: Card, folder: Path = Path()) -> Path:
@@ -197,6 +142,20 @@ def _is_section(catalogue: Any) -> bool:
     return isinstance(catalogue, dict) and not CatalogueFile.model_fields.keys().isdisjoint(catalogue)
 
 
+def _sample_parts(path: Path, changes: Keys) -> tuple[list[Survey], Keys]:
+    keys = load_toml(path)
+    if "surveys" not in keys and "band" in keys:
+        raise InputError("It describes one survey. List it under `surveys` in a sample card, with z_range.")
+    by_name = dict(changes.pop("surveys")) if isinstance(changes.get("surveys"), Mapping) else {}
+    keys = _merged({"name": path.stem} | _anchored(keys, path.parent), _anchored(changes, Path()))
+    as_given = {key: keys.pop(key) for key in ("surveys", "cosmology") if key in keys}
+    sample = SampleCard.parse(plain(keys) | as_given)
+    settings = sample.model_dump(exclude={"surveys", "catalogue", "notes", "cosmology"}, exclude_none=True)
+    if sample.cosmology is not None:
+        settings["cosmology"] = _cosmology(sample.cosmology)
+    return _surveys(sample, path.parent, _anchored(by_name, Path())), settings
+
+
 def _surveys(sample: SampleCard, folder: Path, changes: Keys) -> list[Survey]:
     limits.require_at_most(
         len(sample.surveys), limits.SURVEYS, "Surveys in a sample", "Join those of equal depth."
@@ -228,7 +187,7 @@ def _survey(keys: Keys) -> Survey:
         card = SurveyCard.parse(plain(keys))
         values = _with_tables_read(card, has_catalogue=catalogue is not None)
         if _is_section(catalogue):
-            band = build_tagged(BANDS, values["band"], "band")
+            band: Any = build_tagged(BANDS, values["band"], "band")
             catalogue, dropped = CatalogueFile.parse(catalogue, "catalogue").catalogue(band)
             values["dropped"] = dict(Counter(card.dropped) + dropped)
     except InputError as error:
@@ -244,7 +203,7 @@ def _with_tables_read(card: SurveyCard, has_catalogue: bool) -> Keys:
             lists = TableFile.parse(table, section, key).lists(names)
             values[section][key] = [getattr(lists[name], "value", lists[name]) for name in names]
     if isinstance(moc := values.get("footprint", {}).get("moc"), dict):
-        source = _MocFile.parse(moc, "footprint", "moc")
+        source = MocFile.parse(moc, "footprint", "moc")
         values["footprint"]["moc"] = read_moc(locate(source.file, source.folder))
     return values
 

@@ -58,6 +58,7 @@ def standardise(catalogue: Any, band: Band) -> Table:
                 _array_column(table, name) if name in REDSHIFT_ARRAYS else _float_column(table, name)
             )
     _convert(table, band.column, band.unit)
+    _require_pure_numbers(table)
     observed = values(table, band.column)
     refuse_rows(table, ~np.isfinite(observed), f"has no {band.column}. Fill it in, or cut such rows.")
     if band.column == "flux":
@@ -147,6 +148,14 @@ def _array_column(table: Table, name: str) -> MaskedColumn:
     bad = (~np.isfinite(data.data) & ~np.ma.getmaskarray(data)).any(axis=1)
     refuse_rows(table, bad, f"has NaN or infinity in its {name}. Mend it, or mask the whole row.")
     return MaskedColumn(data, copy=False)
+
+
+def _require_pure_numbers(table: Table) -> None:
+    for name in {"spectral_index", *REDSHIFT_COLUMNS} & set(table.colnames) - {"z_pdf"}:
+        unit = table[name].unit
+        if not isinstance(unit, u.UnrecognizedUnit) and str(unit or "") not in ("", "redshift"):
+            raise InputError(f"The column {name!r} is in {unit}, but must be a pure number. Convert it.")
+        table[name].unit = None
 
 
 def _standardise_positions(table: Table) -> None:

@@ -68,7 +68,8 @@ class Footprint(Spec):
 
     def contains(self, ra: Any, dec: Any) -> Array:
         """Which J2000 positions lie inside. Bare numbers are degrees."""
-        return self.covers(to_vectors(*(np.ravel(u.Quantity(angle, u.deg).value) for angle in (ra, dec))))
+        ra, dec = (np.ravel(u.Quantity(angle, u.deg).value) for angle in (ra, dec))
+        return self.covers(to_vectors(ra, dec))
 
     def covers(self, vectors: Array) -> Array:
         """Which unit vectors lie inside."""
@@ -139,7 +140,7 @@ class Footprint(Spec):
     @cached_property
     def _outline(self) -> "_Box | _Cells":
         """The smallest simple region that holds the footprint."""
-        regions = [
+        regions: list[_Box | _Cells] = [
             _Box((0, 360), (-90, 90), "J2000"),
             *self._boxes,
             *([] if self.moc is None else [self._cells]),
@@ -212,7 +213,7 @@ class _Cells:
         return np.asarray(self.moc.contains_lonlat(ra * u.deg, dec * u.deg), bool)
 
     def lattice(self, count: int) -> Array:
-        """One point in each of `count` equal stretches of the nested numbering, however scattered the cells."""
+        """One point in each of `count` equal stretches of the cells, in their nested order."""
         starts, stops = self.moc.to_depth29_ranges.astype(np.int64).T
         ends = np.cumsum(stops - starts)
         steps = np.arange(count)

@@ -56,7 +56,9 @@ def share_sky(surveys: Sequence[Survey]) -> list[SkyShare]:
     shares = []
     for index, item in enumerate(placed):
         try:
-            shares.append(item.share([surveys[other] for other in np.flatnonzero(resolved[index, :index])]))
+            shares.append(
+                item.share([surveys[other] for other in np.flatnonzero(resolved[index, :index]).tolist()])
+            )
         except InputError as error:
             raise InputError(f"Survey {item.survey.name!r}: {error}") from None
     _refuse_shared_sources(placed, shares, rivals & ~resolved)
@@ -136,8 +138,8 @@ def _fluxes_meet(surveys: Sequence[Survey]) -> Array:
         lows, highs = zip((-np.inf, np.inf), *limits, strict=True)
         ranges.append((max(lows), min(highs)))
     low, high = np.transpose(ranges)
-    if isinstance(surveys[0].band, Radio):
-        frequency = np.log10([survey.band.frequency.to_value(u.Hz) for survey in surveys])  # type: ignore[union-attr]
+    if radio := [survey.band for survey in surveys if isinstance(survey.band, Radio)]:
+        frequency = np.log10([band.frequency.to_value(u.Hz) for band in radio])
         slack = _STEEPEST_INDEX * abs(frequency - frequency[:, None])
     else:
         plain = [survey.band.to_plain() for survey in surveys]
@@ -217,8 +219,8 @@ def _displaced(probes: Array) -> Array:
 
 def _shared(survey: Survey, other: Survey, matched: int, chance: int, radius: float) -> InputError:
     return InputError(
-        f"The surveys {survey.name!r} and {other.name!r} share sources, which would be counted twice: at least "
-        f"{matched} lie within {np.degrees(radius) * 3600:g}″ of each other, where chance gives "
+        f"The surveys {survey.name!r} and {other.name!r} share sources, which would be counted twice: "
+        f"at least {matched} lie within {np.degrees(radius) * 3600:g}″ of each other, where chance gives "
         f"{chance / _CONTROLS:.1f}. Give both a footprint, so that the earlier one keeps the shared sky; "
         "or give them flux ranges that do not meet; or leave one out."
     )

@@ -1,5 +1,6 @@
 """The edge where quantities with units become plain logarithms."""
 
+import warnings
 from typing import Any
 
 import astropy.units as u
@@ -21,9 +22,11 @@ def quantity(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
     expected = " or ".join(str(unit) for unit in units)
     try:
         if isinstance(value, dict):
-            value = u.Quantity(**value)
+            value = _parsed(**value)
         elif isinstance(value, list | tuple):
-            value = u.Quantity([u.Quantity(item) for item in value])
+            value = u.Quantity([_parsed(item) for item in value])
+        elif isinstance(value, str):
+            value = _parsed(value)
         if np.ma.is_masked(value):
             raise ValueError("it has empty cells")
         if getattr(value, "unit", None) == u.ABmag:
@@ -36,6 +39,20 @@ def quantity(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
         raise InputError(f"{what} {found}. Give it in a unit that converts to {expected}.")
     if not np.all(np.isfinite(result)):
         raise InputError(f"{what} must be finite, but is {result}.")
+    return result
+
+
+def _parsed(value: Any, unit: Any = None) -> u.Quantity:
+    # Astropy frowns on the two slashes of "erg/s/cm2", which is how astronomers write it.
+    with warnings.catch_warnings(action="ignore", category=u.UnitsWarning):
+        return u.Quantity(value, unit)
+
+
+def single(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
+    """As `positive`, and one value."""
+    result = positive(value, what, *units)
+    if not result.isscalar:
+        raise InputError(f"{what} must be one value, but got {result}.")
     return result
 
 
@@ -67,6 +84,8 @@ def from_log_flux(x: Array, unit: u.UnitBase) -> u.Quantity:
 def numbers(value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> Array:
     """Finite float64 numbers between two bounds."""
     try:
+        if np.asarray(value).dtype == bool:
+            raise TypeError("true and false are no numbers")
         result = np.ma.filled(np.ma.array(value, dtype=float, subok=False), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numeric, but got {value!r}.") from error

@@ -20,17 +20,17 @@ from lfbayes.surveys.reading.columns import Cut, Source, in_one_unit, is_log, li
 from lfbayes.surveys.reading.files import locate
 from lfbayes.surveys.reading.schema import Cell, OneOrMore
 from lfbayes.surveys.reading.tables import Layout, read_table
-from lfbayes.surveys.units import positive
+from lfbayes.surveys.units import single
 
 
 class TableFile(Layout):
     """One or more files, the columns to take from them, and the rows to keep."""
 
     file: OneOrMore[str] = Field(min_length=1)
-    columns: dict[str, Source] = {}
-    null: OneOrMore[Cell] = []
+    columns: dict[str, Source] = Field(default_factory=dict)
+    null: OneOrMore[Cell] = Field(default_factory=list)
     survey: Cut | None = None
-    keep: OneOrMore[Cut] = []
+    keep: OneOrMore[Cut] = Field(default_factory=list)
 
     def read(self, sources: dict[str, Source], numeric: Collection[str]) -> tuple[Table, Counter[str]]:
         """The rows of all files that pass the cuts, and how many did not, by reason."""
@@ -61,7 +61,7 @@ class TableFile(Layout):
         return _stacked(tables), +dropped
 
     def _with_nulls_masked(self, table: Table, sources: Collection[Source]) -> Table:
-        markers = defaultdict(lambda: list(self.null))
+        markers: dict[str, list[Any]] = defaultdict(lambda: list(self.null))
         for source in sources:
             for name in source.column:
                 markers[name] += source.null
@@ -104,7 +104,7 @@ class CatalogueFile(TableFile):
             ra, dec = to_equatorial(values(table, "ra"), values(table, "dec"), self.positions)
             table["ra"], table["dec"] = ra * u.deg, dec * u.deg
         if self.fluxes_at is not None:
-            _move_fluxes(table, positive(self.fluxes_at, "fluxes_at", u.Hz), band)
+            _move_fluxes(table, single(self.fluxes_at, "fluxes_at", u.Hz), band)
         repeated = self._repeated(table)
         return table[~repeated], dropped + Counter({"repeats an earlier row": int(repeated.sum())})
 
@@ -127,9 +127,9 @@ class CatalogueFile(TableFile):
             if differs.any():
                 source = names[np.flatnonzero(repeated)[np.nonzero(differs)[0][0]]].item()
                 raise InputError(
-                    f"The source {source if keys == ['id'] else (source.real, source.imag)!r} is listed again "
-                    f'with another {name}. Add repeats = "first" to the catalogue to keep its first row, or '
-                    'repeats = "keep" if these are different sources.'
+                    f"The source {source if keys == ['id'] else (source.real, source.imag)!r} is listed "
+                    f'again with another {name}. Add repeats = "first" to the catalogue to keep its first '
+                    'row, or repeats = "keep" if these are different sources.'
                 )
         return repeated
 

@@ -1,12 +1,13 @@
 """What a card says about a file's columns: which to take, in what unit, and for which rows."""
 
 import operator
+import warnings
 from typing import Any, Self
 
 import astropy.units as u
 import numpy as np
 from astropy.table import MaskedColumn, Table
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from lfbayes.errors import InputError
 from lfbayes.numerics import Array
@@ -21,7 +22,7 @@ class Cut(Section):
 
     column: str
     values: OneOrMore[Cell] | None = None
-    excluding: OneOrMore[Cell] = []
+    excluding: OneOrMore[Cell] = Field(default_factory=list)
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
@@ -62,15 +63,15 @@ class Cut(Section):
 class Source(Section):
     """Where one column of the catalogue comes from. A bare name, or a list of names, stands for `column`."""
 
-    column: OneOrMore[str] = []
-    parts: list[str] = []
+    column: OneOrMore[str] = Field(default_factory=list)
+    parts: list[str] = Field(default_factory=list)
     unit: str | None = None
     replace_unit: bool = False
     log: bool = False
     negate: bool = False
     floor: float | None = None
-    null: OneOrMore[Cell] = []
-    where: OneOrMore[Cut] = []
+    null: OneOrMore[Cell] = Field(default_factory=list)
+    where: OneOrMore[Cut] = Field(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod
@@ -133,17 +134,12 @@ class Source(Section):
 def parse_unit(text: str) -> Any:
     """A unit as a card writes it."""
     try:
-        return u.Unit(text) if text.count("/") < 2 else u.Unit(_one_slash(text))
+        with warnings.catch_warnings(action="ignore", category=u.UnitsWarning):  # "erg/s/cm2" is fine
+            return u.Unit(text)
     except (TypeError, ValueError):
         raise InputError(
             f'{text!r} is not a unit. Write it as in "mJy", "uJy" or "1e-14 erg/s/cm2"; letter case matters.'
         ) from None
-
-
-def _one_slash(text: str) -> str:
-    """Astropy warns of "erg/s/cm2", which is how astronomers write it."""
-    top, *bottom = text.split("/")
-    return text if "(" in text else f"{top}/({' '.join(bottom)})"
 
 
 def is_log(unit: Any) -> bool:
@@ -168,8 +164,8 @@ def in_one_unit(columns: list[MaskedColumn]) -> list[MaskedColumn]:
         if column.unit != unit:
             if None in (unit, column.unit) or is_text(column) or not column.unit.is_equivalent(unit):
                 raise InputError(
-                    f"The column {column.name!r} is in '{column.unit}' in one place and in '{unit}' in another. "
-                    "State its unit in the card."
+                    f"The column {column.name!r} is in '{column.unit}' in one place, but '{unit}' in "
+                    "another. State its unit in the card."
                 )
             data = column.unit.to(unit, column.data.astype(float).filled(1))
             column = MaskedColumn(data, column.name, mask=column.mask, unit=unit)

@@ -106,8 +106,8 @@ def _rows(body: Sequence[str], header: Header) -> Iterator[list[str]]:
             continue
         if len(cells) < width or "".join(cells[width:]).strip():
             raise InputError(
-                f"Line {header.lines + reader.line_num} has {len(cells)} cells, but the header names {width}: "
-                f"{body[reader.line_num - 1][:80]!r}. Mend that line, or remove it if it is no row."
+                f"Line {header.lines + reader.line_num} has {len(cells)} cells, but the header names "
+                f"{width}: {body[reader.line_num - 1][:80]!r}. Mend that line, or remove it if it is no row."
             )
         yield cells[:width]
 

@@ -81,5 +81,6 @@ def _public_file(name: str, stored: Path | None) -> Path:
     except (OSError, ValueError) as error:
         cause = error if isinstance(error, OSError) else "what arrived has the wrong SHA-256"
         raise InputError(
-            f"Could not download {name} ({cause}).\nTry again, or fetch {url}\nand save it as {stored or cached}"
+            f"Could not download {name} ({cause}).\nTry again, or fetch {url}\n"
+            f"and save it as {stored or cached}"
         ) from None

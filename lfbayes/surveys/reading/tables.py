@@ -40,7 +40,7 @@ class Layout(Section):
     names: list[str] | None = None
     units_row: bool = False
     decimal: Literal[".", ","] = "."
-    folder: Path = Field(Path(), exclude=True)
+    folder: Path = Field(default=Path(), exclude=True)
 
 
 def read_table(path: Path, wanted: Collection[str] | None = None, layout: Layout | None = None) -> Table:
