@@ -9,7 +9,7 @@ import numpy as np
 from lfbayes.errors import InputError, unknown
 from lfbayes.numerics import Array, Range
 from lfbayes.surveys.spec import Spec
-from lfbayes.surveys.units import ENERGY_FLUX, flux_unit, interval, number, numbers, positive
+from lfbayes.surveys.units import ENERGY_FLUX, flux_unit, interval, number, numbers, single
 
 # The values that each photo-z setting may take.
 PHOTO_Z_SETTINGS = {"bias": (-0.5, 0.5), "scatter": (1e-4, 1.0), "outliers": (0.0, 1.0)}
@@ -25,7 +25,7 @@ class FluxNoise(Spec):
     def __post_init__(self) -> None:
         self._set(fraction=number(self.fraction, "The noise fraction", 0, 1))
         if self.floor is not None:
-            self._set(floor=positive(self.floor, "The noise floor", u.Jy, ENERGY_FLUX))
+            self._set(floor=single(self.floor, "The noise floor", u.Jy, ENERGY_FLUX))
         elif not self.fraction:
             raise InputError("FluxNoise needs a floor, a fraction above zero, or both.")
 

@@ -22,6 +22,7 @@ from lfbayes.surveys.units import (
     numbers,
     positive,
     quantity,
+    single,
 )
 
 # A flux listed at the limit passes it, whatever rounding its unit or float32 storage brought.
@@ -61,9 +62,9 @@ class FluxLimit(Part):
     reason: ClassVar[str] = "outside the flux limits"
 
     def __post_init__(self) -> None:
-        self._set(lower=positive(self.lower, "The lower flux limit", *FLUX_UNITS))
+        self._set(lower=single(self.lower, "The lower flux limit", *FLUX_UNITS))
         if self.upper is not None:
-            self._set(upper=positive(self.upper, "The upper flux limit", self.unit))
+            self._set(upper=single(self.upper, "The upper flux limit", self.unit))
         if self.bounds[0] >= self.bounds[1]:
             raise InputError(f"The upper limit {self.upper} must be brighter than the lower, {self.lower}.")
 

@@ -16,7 +16,7 @@ from lfbayes.surveys.measurement import FluxNoise, PhotoZ
 from lfbayes.surveys.redshifts import Redshifts
 from lfbayes.surveys.selection import PARTS, AreaCurve, Part
 from lfbayes.surveys.spec import Spec, build, build_tagged
-from lfbayes.surveys.units import number, positive
+from lfbayes.surveys.units import number, positive, single
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +95,7 @@ class Survey(Spec):
         if self.area is None and not curves and self.footprint is None:
             raise InputError("It has no area. Give one, such as 2 * u.deg**2, or an AreaCurve.")
         if self.area is not None:
-            self._set(area=positive(self.area, "area", u.sr))
+            self._set(area=single(self.area, "area", u.sr))
             if self.area.to_value(u.sr) > 4 * np.pi * 1.001:
                 raise InputError(f"Its area, {self.area}, is more than the whole sky. Check the unit.")
             if curves and not u.isclose(self.area, curves[0], rtol=0.01):
@@ -124,7 +124,9 @@ class Survey(Spec):
         return read_survey(card, **changes)
 
     def replace(self, **changes: Any) -> "Survey":
-        """A copy with some attributes changed."""
+        """A copy with some attributes changed. An area that came from the footprint follows a new one."""
+        if changes.get("footprint") and self.footprint and self.area == self.footprint.area:
+            changes.setdefault("area", None)
         return replace(self, **changes)
 
     def to_plain(self) -> dict[str, Any]:
