@@ -15,6 +15,7 @@ from astropy import cosmology as cosmologies
 from lfbayes import limits
 from lfbayes.errors import InputError, unknown
 from lfbayes.surveys.bands import BANDS
+from lfbayes.surveys.catalogue import COLUMNS
 from lfbayes.surveys.cosmology import cosmology_to_plain
 from lfbayes.surveys.footprints import read_moc
 from lfbayes.surveys.reading.catalogues import CatalogueFile, TableFile
@@ -139,7 +140,9 @@ def _starts_afresh(key: str, table: Keys) -> bool:
 
 def _is_section(catalogue: Any) -> bool:
     """Whether a catalogue says where the rows are, as opposed to holding them."""
-    return isinstance(catalogue, dict) and not CatalogueFile.model_fields.keys().isdisjoint(catalogue)
+    if not isinstance(catalogue, dict):
+        return False
+    return "file" in catalogue or {str(key).lower() for key in catalogue}.isdisjoint(COLUMNS)
 
 
 def _sample_parts(path: Path, changes: Keys) -> tuple[list[Survey], Keys]:
@@ -167,6 +170,11 @@ def _surveys(sample: SampleCard, folder: Path, changes: Keys) -> list[Survey]:
             continue
         entry = entry if isinstance(entry, dict) else {"card": entry}
         if sample.catalogue is not None:
+            if "catalogue" not in entry:
+                raise InputError(
+                    "Each survey must say which rows of the shared catalogue are its own, "
+                    'as in catalogue.survey.values = "C".'
+                )
             entry = _merged({"catalogue": sample.catalogue}, entry)
         keys = _on_base(entry, folder)
         own = changes.get(str(keys.get("name")), {})
@@ -237,6 +245,8 @@ def _part(keys: Keys) -> Keys:
 
 def _cosmology(given: Any) -> Keys:
     if isinstance(given, dict):
+        if any(isinstance(value, bool) for value in given.values()):
+            raise InputError(f"The parameters of a cosmology are numbers, but got {given}.")
         return given
     if isinstance(given, str):
         names = {name.lower(): name for name in cosmologies.available}

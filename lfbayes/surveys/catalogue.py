@@ -132,7 +132,7 @@ def _float_column(table: Table, name: str) -> Column:
 def _array_column(table: Table, name: str) -> MaskedColumn:
     """A column of arrays, with short rows padded by masked cells. A wholly masked row has no array."""
     column = table[name]
-    if column.dtype == object:
+    if column.dtype == object or not len(column):
         absent = np.ma.getmaskarray(column)
         rows = [np.empty(0) if gap or row is None else row for row, gap in zip(column, absent, strict=True)]
         width = max((np.size(row) for row in rows), default=0)

@@ -54,7 +54,12 @@ def build[T](cls: type[T], values: Mapping[str, Any], what: str) -> T:
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in values:
             raise InputError(f"The {what} lacks the key {name!r}. Add it.")
-    return cls(**values)
+    try:
+        return cls(**values)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A value of the {what} has the wrong type or shape: {error}") from error
 
 
 def build_tagged[T: Spec](classes: tuple[type[T], ...], values: Mapping[str, Any], what: str) -> T:

@@ -35,6 +35,10 @@ class TableFile(Layout):
     def read(self, sources: dict[str, Source], numeric: Collection[str]) -> tuple[Table, Counter[str]]:
         """The rows of all files that pass the cuts, and how many did not, by reason."""
         paths = [locate(name, self.folder) for name in self.file]
+        if self.survey and self.survey.values is None:
+            raise InputError(
+                f"The key survey needs values: which rows of {self.survey.column!r} are its own."
+            )
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError(f"A file is listed twice in {self.file}. List each once.")
         sources = {

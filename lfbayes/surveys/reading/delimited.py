@@ -44,7 +44,7 @@ def find_header(lines: Sequence[str], wanted: Collection[str]) -> Header:
     def merit(header: Header) -> tuple[int, bool, int]:
         below = [_cells(line, header.delimiter) for number, line in rows if number > header.lines][:3]
         fits = len(header.names) > 1 and any(len(cells) >= len(header.names) for cells in below)
-        words = {name.lower() for name in header.names if name and not _NUMBER.fullmatch(name)}
+        words = {name.lower() for name in header.names if _is_word(name)}
         return len(wanted & words), fits and len(words) + 1 >= len(header.names) / 2, len(words) * fits
 
     candidates = (
@@ -124,6 +124,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _without_empty_end(cells: list[str]) -> list[str]:
     return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
+
+
+def _is_word(cell: str) -> bool:
+    return any(map(str.isalnum, cell)) and not _NUMBER.fullmatch(cell)
 
 
 def _is_comment(line: str) -> bool:

@@ -94,7 +94,7 @@ def _span(survey: Survey) -> Iterator[str]:
     span = min(_hull_area(vectors), _area_from_density(vectors)) * u.sr
     if span > 1.25 * survey.area:
         yield (
-            f"The positions span at least {span.to(survey.area.unit):.3g}, but the area is "
+            f"The positions span about {span.to(survey.area.unit):.3g}, but the area is "
             f"{survey.area:.3g}. Check it, or give a footprint that is known to be covered."
         )
 

@@ -75,7 +75,7 @@ def _public_file(name: str, stored: Path | None) -> Path:
             raise InputError(f"{stored} is damaged or edited: its SHA-256 differs. Replace it with {url}")
         return stored
     cached = pooch.os_cache("lfbayes") / name
-    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS, stream=False)  # the files are small
     try:
         return Path(pooch.retrieve(url, download.sha256, cached.name, cached.parent, downloader=downloader))
     except (OSError, ValueError) as error:

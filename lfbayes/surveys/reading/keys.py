@@ -1,7 +1,7 @@
 """The top-level keys of cards, and their types."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AllowInfNan, Field, NonNegativeInt
 
@@ -48,7 +48,7 @@ class SampleCard(Section):
     log_l_range: list[float] | None = None
     magnitude_range: list[float] | None = None
     cosmology: Any = None
-    index_components: Any = None
+    index_components: Literal[1, 2, "auto"] = "auto"
     grouping: _Grouping | None = None
     catalogue: Keys | None = None
     notes: str = ""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Sequence
+from io import StringIO
 from pathlib import Path
 from typing import Any, Literal
 
@@ -157,8 +158,8 @@ def _hdf5(path: Path, chosen: Any) -> Table:
 
 
 def _lines(path: Path, encoding: str) -> list[str]:
-    with get_readable_fileobj(path, encoding=encoding) as file:
-        lines = [line.rstrip("\r\n") for line in file]
+    with get_readable_fileobj(path, encoding="binary") as file:
+        lines = [line.rstrip("\n") for line in StringIO(file.read().decode(encoding), newline=None)]
     limits.require_at_most(len(lines), limits.ROWS, "Lines in a catalogue", "Cut it before you read it.")
     return lines
 

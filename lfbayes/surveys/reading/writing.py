@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import astropy.units as u
 import numpy as np
 import tomli_w
-from astropy.table import Table
+from astropy.table import Column, Table
 
 from lfbayes.errors import InputError
 from lfbayes.surveys.sample import Sample
@@ -76,22 +77,24 @@ def _write_table(catalogue: Table, stem: Path) -> str:
     table = Table(catalogue, copy=False)
     table.meta = {}
     large = sum(column.size for column in table.itercols()) > _LARGEST_TEXT_TABLE
-    if large and _fits_can_hold(table):
+    distinct = len({name.lower() for name in table.colnames}) == len(table.colnames)
+    if large and distinct and all(map(_fits_can_hold, table.itercols())):
         table.write(path := stem.with_suffix(".fits"), serialize_method="data_mask")
-    else:
-        with (path := stem.with_suffix(".ecsv")).open("w", encoding="utf-8", newline="") as file:
-            table.write(file, format="ascii.ecsv")
+        return path.name
+    for name in table.colnames if not len(table) else ():
+        if table[name].ndim > 1:  # astropy cannot read back arrays of a fixed length in no rows
+            table[name] = np.empty(0)
+    with (path := stem.with_suffix(".ecsv")).open("w", encoding="utf-8", newline="") as file:
+        table.write(file, format="ascii.ecsv")
     return path.name
 
 
-def _fits_can_hold(table: Table) -> bool:
-    """FITS has no text but ASCII, and column names that ignore letter case."""
-    text = [
-        cell
-        for column in table.itercols()
-        if column.dtype.kind == "U"
-        for cell in np.ravel(np.asarray(column)).tolist()
-    ]
-    plain_types = all(column.dtype.kind in "biufSU" for column in table.itercols())
-    names = {name.lower() for name in table.colnames if re.fullmatch(r"\w{1,60}", name, re.ASCII)}
-    return plain_types and len(names) == len(table.colnames) and all(map(str.isascii, text))
+def _fits_can_hold(column: Column) -> bool:
+    """FITS has only ASCII text, simple names, and a fixed list of units."""
+    try:
+        (column.unit or u.one).to_string("fits")
+    except ValueError:
+        return False
+    if column.dtype.kind == "U" and not "".join(np.asarray(column).ravel().tolist()).isascii():
+        return False
+    return column.dtype.kind in "biufSU" and bool(re.fullmatch(r"\w{1,60}", column.name, re.ASCII))
