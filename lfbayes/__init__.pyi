@@ -16,3 +16,16 @@ from .surveys.selection import RedshiftCompleteness as RedshiftCompleteness
 from .surveys.selection import RedshiftWindows as RedshiftWindows
 from .surveys.selection import SelectionMap as SelectionMap
 from .surveys.survey import Survey as Survey
+from .inference.comparison import compare as compare
+from .inference.fit import fit as fit
+from .inference.result import model_of as model_of
+from .inference.result import sample_of as sample_of
+from .inference.storage import load as load
+from .inference.storage import save as save
+from .likelihood.potential import build_model as build_model
+from .likelihood.potential import log_likelihood as log_likelihood
+from .mocks.measurements import MockRedshifts as MockRedshifts
+from .mocks.simulate import simulate as simulate
+from .models.model import PAPER_MODELS as PAPER_MODELS
+from .models.model import Model as Model
+from .models.model import model as model

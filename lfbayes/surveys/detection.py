@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -9,7 +10,7 @@ from scipy.special import ndtr
 from lfbayes.numerics import Array, Range
 from lfbayes.surveys.catalogue import values
 from lfbayes.surveys.redshifts import Redshifts
-from lfbayes.surveys.selection import FluxCurve, FluxLimit, Part, RedshiftCompleteness, RedshiftWindows
+from lfbayes.surveys.selection import FluxCurve, FluxLimit, RedshiftCompleteness, RedshiftWindows
 from lfbayes.surveys.survey import Survey
 
 _REPRESENTATIVES = 16
@@ -30,15 +31,20 @@ class Detection:
 
     def __call__(self, x: Array, log_l: Array, z: Array) -> Array:
         """The effective area in steradians, at true log flux `x`, `log_l` and `z`."""
-        area = self.area * self.flux_chance(x)
-        for part in self.survey.selection:
-            if isinstance(part, RedshiftWindows):
-                area = area * self._window_chance(part, z)
-            elif self._acts_on_true_position(part):
-                area = area * part(x, log_l, z)
+        area = self.area * self.flux_chance(x) * self.position_chance(log_l, z)
         return np.broadcast_to(area, np.broadcast_shapes(np.shape(x), np.shape(log_l), np.shape(z)))
 
-    def source_weight(self, x: Array, log_l: Array, z: Array, measured: Array) -> Array:
+    def position_chance(self, log_l: Any, z: Array) -> Array:
+        """The product of the parts that do not depend on flux."""
+        chance = np.ones(np.shape(z))
+        for part in self.survey.selection:
+            if isinstance(part, RedshiftWindows):
+                chance = chance * self._window_chance(part, z)
+            elif part.on_true_position:
+                chance = chance * part(z, log_l, z)
+        return chance
+
+    def source_weight(self, log_l: Array, z: Array, measured: Array) -> Array:
         """The selection that stays inside a source's integral over redshift.
 
         `measured` is False for a source with no redshift, or only a lower limit.
@@ -46,16 +52,12 @@ class Detection:
         weight = np.ones(np.shape(z))
         for part in self.survey.selection:
             if isinstance(part, RedshiftWindows):
-                weight *= np.where(measured, 1, part(x, log_l, z))
+                weight *= np.where(measured, 1, part(z, log_l, z))
             elif isinstance(part, RedshiftCompleteness) and part.missing == "keep":
-                weight *= np.where(measured, part(x, log_l, z), 1 - part(x, log_l, z))
-            elif self._acts_on_true_position(part):
-                weight *= part(x, log_l, z)
+                weight *= np.where(measured, part(z, log_l, z), 1 - part(z, log_l, z))
+            elif part.on_true_position:
+                weight *= part(z, log_l, z)
         return weight
-
-    @staticmethod
-    def _acts_on_true_position(part: Part) -> bool:
-        return not isinstance(part, FluxLimit | FluxCurve) and getattr(part, "missing", "") != "keep"
 
     @cached_property
     def limits(self) -> Range:

@@ -35,7 +35,7 @@ class Grouping(Spec):
     @classmethod
     def of(cls, surveys: Sequence[Survey], column: str, bins: Any, labels: Any) -> "Grouping":
         """The grouping that the arguments of `Sample.split` describe."""
-        columns = [column_of(survey, column) for survey in surveys]
+        columns = [column_of(survey, column) for survey in surveys if survey.catalogue is not None]
         require_free_column(column)
         if bins is not None and labels is not None:
             raise InputError("Split by bins or by labels, not both.")
@@ -43,7 +43,7 @@ class Grouping(Spec):
             grouping = cls(column, bins=_checked_bins(bins))
         else:
             if labels is None:
-                found = np.concatenate([np.asarray(cells)[is_known(cells)] for cells in columns])
+                found = np.concatenate([np.asarray(cells)[is_known(cells)] for cells in columns] or [[]])
                 labels = np.unique(found.astype(str) if found.dtype.kind in "SO" else found)
             grouping = cls(column, labels=np.asarray(labels).tolist())
         names = grouping.names
@@ -59,26 +59,36 @@ class Grouping(Spec):
             return [str(label) for label in self.labels or []]
         return [f"≥ {low:g}" if np.isinf(high) else f"{low:g} to {high:g}" for low, high in self.bins]
 
+    def example(self, index: int) -> Any:
+        """A value of the column that lies in a group."""
+        if self.bins is None:
+            return (self.labels or [])[index]
+        low, high = self.bins[index]
+        return low if np.isfinite(low) else high - 1
+
     def _members(self, survey: Survey, index: int) -> Array:
         cells = survey.catalogue[self.column]
         if self.bins is not None:
             return matches(cells, *self.bins[index])
-        return matches(cells, among=[(self.labels or [])[index]])
+        return matches(cells, among=[self.example(index)])
 
     def restrict(self, field: Field, completeness: Part | float | None) -> Survey:
         """A field's survey with only the rows that belong to a group, and the column's completeness."""
         survey = field.survey
+        stated = [] if completeness is None else [completeness]
+        parts = [part if isinstance(part, Part) else Fraction(part) for part in stated]
+        if survey.catalogue is None:
+            return survey.replace(selection=[*survey.selection, *parts])
         known = is_known(survey.catalogue[self.column])
-        if completeness is None:
-            parts: Sequence[Part] = share_kept(field, known)
-        else:
-            parts = [completeness if isinstance(completeness, Part) else Fraction(completeness)]
-        survey = keep_rows(survey, known, f"no {self.column}", selection=[*survey.selection, *parts])
+        selection = [*survey.selection, *(parts or share_kept(field, known))]
+        survey = keep_rows(survey, known, f"no {self.column}", selection=selection)
         grouped = np.any([self._members(survey, index) for index in range(len(self.names))], axis=0)
         return keep_rows(survey, grouped, f"in no group of {self.column}")
 
     def member(self, survey: Survey, index: int) -> Survey:
         """A survey with the rows of one group."""
+        if survey.catalogue is None:
+            return survey
         return keep_rows(survey, self._members(survey, index), f"in another group of {self.column}")
 
 

@@ -16,7 +16,7 @@ from lfbayes.numerics import Array, chunks, gauss_legendre
 from lfbayes.surveys.catalogue import refuse_rows, values
 from lfbayes.surveys.measurement import PHOTO_Z_SETTINGS, PhotoZ
 
-_SIGMA_KNOTS = np.array([-8, -6.5, -5, -4, -3, -2.25, -1.5, -0.75, 0, 0.75, 1.5, 2.25, 3, 4, 5, 6.5, 8])
+SIGMA_KNOTS = np.array([-8, -6.5, -5, -4, -3, -2.25, -1.5, -0.75, 0, 0.75, 1.5, 2.25, 3, 4, 5, 6.5, 8])
 _FEWEST_CALIBRATORS = 20
 
 
@@ -208,7 +208,7 @@ class Redshifts:
         for kind in np.unique(self.kind[rows]):
             same = np.flatnonzero(self.kind[rows] == kind)
             column = {Kind.GRIDDED: "z_pdf", Kind.SAMPLES: "z_samples"}.get(kind)
-            size = len(edges) + (self.table[column].shape[1] if column else len(_SIGMA_KNOTS))
+            size = len(edges) + (self.table[column].shape[1] if column else len(SIGMA_KNOTS))
             for block in chunks(len(same), 100_000 / size):
                 part = same[block]
                 yield part, *self._block(kind, rows[part], low[part, None], high[part, None], edges)
@@ -231,15 +231,15 @@ class Redshifts:
         measured, bias = column("z"), self.fiducial["bias"]
         if kind == Kind.ASYMMETRIC:
             below, above = column("z_error_low"), column("z_error_high")
-            knots = measured + _SIGMA_KNOTS * np.where(_SIGMA_KNOTS < 0, below, above)
+            knots = measured + SIGMA_KNOTS * np.where(SIGMA_KNOTS < 0, below, above)
             z, step = segment_nodes(knots, low, high, edges)
             sigma = np.where(z < measured, below, above)
             return z, step * gaussian_density(measured, z, sigma, 0) * 2 * sigma / (below + above)
         if kind == Kind.SCALED:
-            stretch = np.maximum(1 + bias - _SIGMA_KNOTS * self._scaled_sigma[rows, None], 1e-3)
+            stretch = np.maximum(1 + bias - SIGMA_KNOTS * self._scaled_sigma[rows, None], 1e-3)
             knots = np.maximum(1 + measured, 1e-3) / stretch - 1
         else:
-            knots = (measured - bias + _SIGMA_KNOTS * column("z_error")) / (1 + bias)
+            knots = (measured - bias + SIGMA_KNOTS * column("z_error")) / (1 + bias)
         z, step = segment_nodes(knots, low, high, edges)
         return z, step * gaussian_density(measured, z, self.sigma(rows[:, None], z), bias)
 

@@ -203,7 +203,7 @@ class Sample:
         surveys = [grouping.restrict(field, (completeness or {}).get(field.name)) for field in self.fields]
         grouped = self.replace(surveys, grouping=grouping)
         for label, group in grouped.groups.items():
-            if not len(group):
+            if not len(group) and len(self):
                 raise InputError(f"The group {label!r} of {column!r} is empty. Widen it, or leave it out.")
         return grouped
 

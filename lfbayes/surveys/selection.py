@@ -50,6 +50,11 @@ class Part(Spec):
         """The kind of flux that the part speaks of, if any."""
         return None
 
+    @property
+    def on_true_position(self) -> bool:
+        """Whether it removes sources by their true luminosity and redshift, and not by anything measured."""
+        return not isinstance(self, FluxLimit | FluxCurve | RedshiftWindows)
+
 
 @dataclass(frozen=True, eq=False)
 class FluxLimit(Part):
@@ -186,6 +191,10 @@ class RedshiftCompleteness(Part):
 
     def __call__(self, x: Array, log_l: Array, z: Array) -> Array:
         return np.interp(z, self.z, self.fraction)
+
+    @property
+    def on_true_position(self) -> bool:
+        return self.missing == "leave_out"
 
     def knots(self, axis: str) -> Array:
         return self.z if axis == "z" else _NO_KNOTS

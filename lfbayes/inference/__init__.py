@@ -1,0 +1,1 @@
+"""PyMC model → result: SMC, evidence, comparison, many fits and netCDF."""

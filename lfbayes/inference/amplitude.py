@@ -1,0 +1,111 @@
+"""Trading the amplitude of φ for the expected number, which the data fix whatever the other parameters are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import NormalRV, UniformRV
+from scipy.special import ndtri
+
+from lfbayes.inference.coordinates import Coordinates
+from lfbayes.likelihood.poisson import Quadrature
+from lfbayes.models.numpy_graph import numpy_function
+from lfbayes.numerics import LN10, Array
+
+
+@dataclass(frozen=True, eq=False)
+class Amplitudes:
+    """The parameters that scale φ when all are shifted together, with independent uniform or normal priors.
+
+    A sampler's first coordinate among them stands for ln Λ, and the others for differences from the first.
+    That removes the tightest correlation, and every draw from the prior predicts about the right number.
+    """
+
+    positions: dict[str, Array]
+    columns: Array
+    centre: Array
+    sigma: Array
+    uniform: Array
+    sources: int
+
+    @classmethod
+    def find(
+        cls, coordinates: Coordinates, quadrature: Quadrature, rng: np.random.Generator
+    ) -> "Amplitudes | None":
+        """The model's amplitudes, or None if it has none that can be traded."""
+        likelihood, model, node = quadrature.likelihood, coordinates.model, coordinates.node
+        inputs = dict(zip(likelihood.parameters.inputs, node.inputs, strict=True))
+        shapes = likelihood.parameters.model.formula.shapes
+        named = [name for name in shapes if name.startswith("log_phi") and "_z" not in name]
+        x = rng.standard_normal((64, coordinates.dimensions))
+        for names in [named, *([name] for name in shapes)] if len(likelihood.sample) else []:
+            rvs = [inputs[name] for name in names]
+            others = [variable for variable in node.inputs if variable not in rvs]
+            others += [parent for rv in model.free_RVs for parent in rv.owner.inputs]
+            if not rvs or not set(rvs) <= set(model.free_RVs) or set(rvs) & set(ancestors(others)):
+                continue
+            found = cls._of(names, coordinates, len(likelihood.sample))
+            if found is not None and found._scales_phi(coordinates.inputs(x), quadrature, len(x)):
+                return found
+        return None
+
+    @classmethod
+    def _of(cls, names: list[str], coordinates: Coordinates, sources: int) -> "Amplitudes | None":
+        inputs = dict(
+            zip(coordinates.node.op.likelihood.parameters.inputs, coordinates.node.inputs, strict=True)
+        )
+        rows, positions = [], {}
+        for name in names:
+            node = inputs[name].owner
+            parameters = list(node.op.dist_params(node))
+            is_root = not set(ancestors(parameters)) & set(coordinates.model.basic_RVs)
+            if not (isinstance(node.op, NormalRV | UniformRV) and is_root and inputs[name].ndim <= 1):
+                return None
+            first, second = numpy_function([], parameters)()
+            uniform = isinstance(node.op, UniformRV)
+            centre, sigma = (
+                ((first + second) / 2, (second - first) / np.sqrt(12)) if uniform else (first, second)
+            )
+            columns = np.arange(coordinates.dimensions)[coordinates.slices[inputs[name].name]]
+            positions[name] = len(rows) + (np.arange(len(columns)) if inputs[name].ndim else np.array(0))
+            rows += list(zip(*np.broadcast_arrays(columns, centre, sigma, uniform), strict=True))
+        return cls(positions, *(np.array(column) for column in zip(*rows, strict=True)), sources)  # type: ignore[arg-type]
+
+    def _scales_phi(self, values: dict[str, Array], quadrature: Quadrature, draws: int) -> bool:
+        raised = values | {name: values[name] + 0.5 for name in self.positions}
+        with np.errstate(all="ignore"):
+            ratio = quadrature(raised, draws)[1] / quadrature(values, draws)[1]
+        ratio = ratio[np.isfinite(ratio) & (ratio > 0)]
+        return len(ratio) > 0 and bool(np.mean(abs(np.log10(ratio) - 0.5) < 1e-8) > 0.9)
+
+    @property
+    def _spreads(self) -> Array:
+        return np.hypot(self.sigma[0], self.sigma[1:])
+
+    def unscaled(self, x: Array) -> Array:
+        """The amplitudes (draw, amplitude), before the common shift that sets Λ."""
+        return self.centre + np.column_stack([np.zeros(len(x)), self._spreads * x[:, self.columns[1:]]])
+
+    def scaled(self, x: Array, sources: Array, expected: Array) -> tuple[Array, Array, Array]:
+        """The points in the prior's own coordinates, their Poisson terms, and ln of the Jacobian's weight.
+
+        `sources` and `expected` are the terms at the unscaled amplitudes.
+        """
+        own, count = x[:, self.columns], self.sources
+        log_expected = np.log(count) + own[:, 0] / np.sqrt(count)
+        shift = log_expected - np.log(expected)
+        pull = (self.unscaled(x) + shift[:, None] / LN10 - self.centre) / self.sigma
+        inside = abs(pull) < np.sqrt(3)
+        log_prior = np.where(
+            self.uniform, np.where(inside, -0.5 * np.log(12 / (2 * np.pi)), -np.inf), -0.5 * pull**2
+        )
+        volume = np.log(self._spreads).sum() - np.log(self.sigma).sum() - np.log(LN10 * np.sqrt(count))
+        plain = x.copy()
+        plain[:, self.columns] = np.where(
+            self.uniform, ndtri(np.where(inside, 0.5 + pull / np.sqrt(12), 0.5)), pull
+        )
+        return (
+            plain,
+            sources + count * shift - np.exp(log_expected),
+            (log_prior + 0.5 * own**2).sum(axis=1) + volume,
+        )

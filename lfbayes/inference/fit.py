@@ -1,0 +1,134 @@
+"""Fitting one model to one sample."""
+
+import logging
+import secrets
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+from threadpoolctl import ThreadpoolController
+
+from lfbayes.errors import FitWarning, InputError, unknown
+from lfbayes.inference.coordinates import Coordinates
+from lfbayes.inference.evidence import Report, run_smc
+from lfbayes.inference.nuts import run_nuts
+from lfbayes.inference.result import Result, assemble, model_of, other_priors_of, sample_of
+from lfbayes.inference.target import Target
+from lfbayes.likelihood.potential import build_model
+from lfbayes.models.model import ModelLike
+from lfbayes.surveys.sample import Sample
+
+CHAINS = 4
+_MOST_SMC_DIMENSIONS = 60
+_log = logging.getLogger("lfbayes")
+
+
+def fit(
+    sample: Sample | pm.Model | Result,
+    model: ModelLike | None = None,
+    *,
+    priors: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    draws: int = 4000,
+    particles: int = 1000,
+    sampler: Literal["auto", "smc", "nuts"] = "auto",
+    progress: bool = True,
+) -> Result:
+    """Sample the posterior, and measure the evidence.
+
+    The fit checks its quadrature and convergence, and refines by itself. If it still cannot trust its
+    answer it gives a `FitWarning`. That, and any posterior that presses on a prior's edge, is recorded in
+    the attributes of `result["diagnostics"]`.
+
+    Args:
+        sample: A sample; a model from `build_model`, which you may have extended; or a result, to refit it.
+        model: A model, or its name. It goes with a sample.
+        priors: By parameter: a pair for a uniform prior, a number to fix it, or any PyMC prior.
+        seed: The same seed gives the same result. If None, one is drawn, and stored in the result.
+        draws: How many posterior draws to return, in four chains.
+        particles: How many particles SMC carries. More find small peaks more surely.
+        sampler: "auto" is SMC, unless there are over 60 parameters. NUTS gives no evidence.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        ArviZ InferenceData, with the groups `posterior`, `evidence`, `maximum_likelihood` and `diagnostics`.
+    """
+    if sampler not in ("auto", "smc", "nuts"):
+        raise unknown("sampler", sampler, ["auto", "smc", "nuts"])
+    seed = secrets.randbits(63) if seed is None else seed
+    for name, value, least, most in (
+        ("seed", seed, 0, 2**63 - 1),
+        ("draws", draws, 40, 10**6),
+        ("particles", particles, 100, 10**6),
+    ):
+        if not isinstance(value, int | np.integer) or not least <= value <= most:
+            raise InputError(f"{name} must be a whole number from {least} to {most:,}, but got {value!r}.")
+    built = _as_pymc(sample, model, priors)
+    rng, each = np.random.default_rng(seed), -(-draws // CHAINS)
+    coordinates = Coordinates(built, int(seed))
+    name = coordinates.node.op.likelihood.parameters.model.name
+    if sampler == "auto":
+        sampler = "smc" if coordinates.dimensions <= _MOST_SMC_DIMENSIONS else "nuts"
+    # The matrices are small, so more threads would only spin, and would make sums depend on their number.
+    with _thread_pools().limit(limits=1):
+        if sampler == "nuts":
+            outcome = run_nuts(coordinates, CHAINS, each, rng, progress)
+            _log.warning("%s was sampled by NUTS, which gives no evidence: ln Z, AIC and BIC are NaN.", name)
+        else:
+            with _progress_bar(name, progress) as report:
+                outcome = run_smc(Target(coordinates, rng), CHAINS, each, particles, rng, report)
+    result = assemble(
+        built, outcome, {"seed": int(seed), "sampler": sampler, "chains": CHAINS, "draws": each}
+    )
+    if progress and (edges := result["diagnostics"].attrs["edges"]):
+        _log.warning("In %s, %s. Its evidence depends on that edge.", name, edges.replace("\n", "; "))
+    if outcome.problems:
+        warnings.warn(
+            f"Do not trust the fit of {name}. {' '.join(outcome.problems)}", FitWarning, stacklevel=2
+        )
+    return result
+
+
+def _as_pymc(
+    sample: Sample | pm.Model | Result, model: ModelLike | None, priors: Mapping[str, Any] | None
+) -> pm.Model:
+    if isinstance(sample, pm.Model):
+        if model is not None or priors:
+            raise InputError("A PyMC model already holds its model and priors. Give them to build_model.")
+        return sample
+    if isinstance(sample, xr.DataTree):
+        if model is None and sample.attrs.get("extensions"):
+            raise InputError(
+                f"This result's PyMC model was extended by {sample.attrs['extensions']}. Build it again."
+            )
+        if model is None:
+            model, priors = model_of(sample), {**other_priors_of(sample), **(priors or {})}
+        sample = sample_of(sample)
+    if model is None:
+        raise InputError('fit needs a model, such as fit(sample, "ldde").')
+    with pm.Model(model=None) as built:
+        build_model(sample, model, priors)
+    return built
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _progress_bar(name: str, shown: bool) -> Iterator[Report]:
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not (shown and (console.is_terminal or console.is_jupyter))
+    ) as bar:
+        task = bar.add_task(escape(name), total=1)
+        yield lambda stage, done: bar.update(task, description=escape(f"{name}: {stage}"), completed=done)

@@ -1,0 +1,76 @@
+"""Searches for peaks: of the posterior, lest SMC has lost one, and of the likelihood, for AIC and BIC."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from lfbayes.inference.climb import climb
+from lfbayes.inference.mixture import Mixture
+from lfbayes.inference.smc import log_gaussian
+from lfbayes.inference.target import Target
+from lfbayes.numerics import Array
+
+_SCOUTS = 32
+_NEGLIGIBLE = 10  # in ln of posterior mass
+
+
+def _scale(points: Array) -> Array:
+    covariance = np.atleast_2d(np.cov(points.T))
+    return np.linalg.cholesky(covariance + np.diag(1e-6 * np.diag(covariance) + 1e-14))
+
+
+def scout(
+    target: Target,
+    trail: Array,
+    particles: Array,
+    proposal: Mixture,
+    log_evidence: float,
+    rng: np.random.Generator,
+) -> tuple[Mixture, Array]:
+    """Climb from particles of all temperatures, and add to the proposal any peak that it would miss.
+
+    A narrow peak can hold most of the evidence and yet none of the particles at middling temperatures.
+    It also returns the peaks that were reached.
+    """
+    starts = trail[rng.permutation(len(trail))[:_SCOUTS]]
+    peaks, heights, covariances = climb(
+        lambda x: target(x) + log_gaussian(x), starts, _scale(particles), 80, 0.02
+    )
+    sizes, axes = np.linalg.eigh(covariances)
+    sizes = np.clip(sizes, 1e-14, 1)  # no wider than the prior
+    masses = heights + 0.5 * np.log(2 * np.pi * sizes).sum(axis=1)
+    uncovered = heights - proposal.log_density(peaks) > log_evidence + 3
+    missed = uncovered & (masses > max(log_evidence, masses.max()) - _NEGLIGIBLE)
+    if missed.any():
+        factors = np.linalg.cholesky(
+            (axes * sizes[:, None] @ axes.transpose(0, 2, 1))[missed] + 1e-13 * np.eye(len(axes[0]))
+        )
+        found = Mixture(np.full(missed.sum(), 1 / missed.sum()), peaks[missed], factors, proposal.freedom)
+        proposal = proposal.joined(found, 0.3)
+    return proposal, peaks[heights > heights.max() - 2 * _NEGLIGIBLE]
+
+
+def maximise(target: Target, draws: Array, others: Array, rng: np.random.Generator) -> Array:
+    """Distinct high peaks of the likelihood within the prior, best first, in the prior's own coordinates.
+
+    The search runs over angles whose sines are the prior's quantiles, so that a maximum on an edge of the
+    prior is an ordinary peak. It starts from posterior draws and from other points.
+    """
+
+    def angles(x: Array) -> Array:
+        return np.asarray(np.arcsin(2 * ndtr(x) - 1))
+
+    def points(y: Array) -> Array:
+        return np.asarray(ndtri(np.clip((1 + np.sin(y)) / 2, 1e-15, 1 - 1e-15)))
+
+    def search(starts: Array) -> tuple[Array, Array]:
+        return climb(lambda y: target.log_likelihood(points(y)), angles(starts), scale, 200, 1e-3)[:2]
+
+    scale = _scale(angles(draws))
+    best = draws[np.argsort(-target.log_likelihood(draws))]
+    peaks, heights = search(np.vstack([best[:4], draws[:4], others[:8]]))
+    if np.ptp(heights[:8]) > 0.05:  # the posterior holds several peaks, so look further
+        more = search(np.vstack([best[4:24], draws[4:32], others[8:]]))
+        peaks, heights = np.vstack([peaks, more[0]]), np.append(heights, more[1])
+    order = np.argsort(-heights)
+    distinct = order[np.diff(heights[order], prepend=np.inf) < -0.01]
+    return points(peaks[distinct[heights[distinct] > heights.max() - 1]][:6])

@@ -1,0 +1,110 @@
+"""What the sampler sees: the posterior over a unit Gaussian, on a grid that is refined as it goes."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lfbayes.errors import InputError
+from lfbayes.inference.amplitude import Amplitudes
+from lfbayes.inference.coordinates import Coordinates
+from lfbayes.likelihood.backends import ARRAYS
+from lfbayes.likelihood.blocks import View
+from lfbayes.likelihood.poisson import Likelihood, Quadrature
+from lfbayes.likelihood.refinement import even_grid, exact_terms, refined
+from lfbayes.numerics import Array
+
+_PILOT_DRAWS = 256
+
+
+class Evaluated(NamedTuple):
+    """Points in the prior's own coordinates, their Poisson terms, and ln(posterior / unit Gaussian)."""
+
+    plain: Array
+    poisson: Array
+    log_weight: Array
+
+
+class Target:
+    """A model's unnormalised posterior.
+
+    Attributes:
+        quadrature: The present approximation of the likelihood.
+        undefined_share: The share of the prior in which the model is not a number.
+        evaluations: How many times the likelihood has been computed.
+    """
+
+    def __init__(self, coordinates: Coordinates, rng: np.random.Generator) -> None:
+        self.coordinates, self.dimensions, self.evaluations = coordinates, coordinates.dimensions, 0
+        likelihood: Likelihood = coordinates.node.op.likelihood
+        uncertain = [own for block in likelihood.blocks.values() for own in block.uncertain]
+        grid = even_grid(likelihood, dex=0.6 if uncertain else 1.0, stretch=0.45)
+        pilot = rng.standard_normal((_PILOT_DRAWS, self.dimensions))
+        log_phi = likelihood.log_phi(View(0), coordinates.inputs(pilot), ARRAYS, grid.log_l, grid.z)
+        self.undefined_share = float(np.isnan(log_phi).any(axis=(1, 2)).mean())
+        if self.undefined_share == 1:
+            raise InputError("The model's ln φ is not a number anywhere in its prior. Check its formula.")
+        kernels = [own.field.sources.redshifts for own in uncertain if own.kernel_z is not None]
+        self.quadrature = Quadrature(
+            likelihood,
+            grid,
+            direct=bool(np.isneginf(log_phi).any()),  # a sharp cut-off cannot be interpolated
+            frozen=bool(kernels) and all(redshifts.calibrated for redshifts in kernels),
+        )
+        self.amplitudes = Amplitudes.find(coordinates, self.quadrature, rng)
+        if self.amplitudes is not None and np.isfinite(self(pilot)).mean() < 0.02:
+            self.amplitudes = None  # its prior seldom allows the number of sources that there are
+
+    def __call__(self, x: Array) -> Array:
+        """ln(posterior / unit Gaussian) at each point."""
+        return self.evaluate(x).log_weight
+
+    def evaluate(self, x: Array) -> Evaluated:
+        """The posterior at the sampler's points."""
+        values, amplitudes = self.coordinates.inputs(x), self.amplitudes
+        if amplitudes is not None:
+            unscaled = amplitudes.unscaled(x)
+            values |= {name: unscaled[:, position] for name, position in amplitudes.positions.items()}
+        self.evaluations += len(x)
+        sources, expected = self.quadrature(values, len(x))
+        with np.errstate(all="ignore"):
+            plain, poisson, jacobian = (
+                (x, sources - expected, 0.0)
+                if amplitudes is None
+                else amplitudes.scaled(x, sources, expected)
+            )
+            log_likelihood, correction = self.coordinates.weights(plain, poisson)
+            return Evaluated(plain, poisson, _possible(log_likelihood + correction + jacobian))
+
+    def log_likelihood(self, plain: Array) -> Array:
+        """The whole model's log-likelihood at points in the prior's own coordinates."""
+        self.evaluations += len(plain)
+        sources, expected = self.quadrature(self.coordinates.inputs(plain), len(plain))
+        with np.errstate(all="ignore"):
+            return _possible(self.coordinates.weights(plain, sources - expected)[0])
+
+    def exact_log_likelihood(self, plain: Array) -> tuple[Array, float]:
+        """As `log_likelihood`, with no approximation, and the error that is left in Λ."""
+        likelihood, values = self.quadrature.likelihood.finer, self.coordinates.inputs(plain)
+        sources, expected, error = exact_terms(likelihood, self.quadrature.grid, values, len(plain))
+        with np.errstate(all="ignore"):
+            return _possible(self.coordinates.weights(plain, sources - expected)[0]), error
+
+    def refine(self, plain: Array, tolerance: float) -> bool:
+        """Make the error in ln 𝓛 vary by less than the tolerance over the points. Says if the grid changed."""
+        old, values = self.quadrature, self.coordinates.inputs(plain)
+        grid, _ = refined(
+            old.likelihood, old.grid, values, len(plain), tolerance, direct=old.direct, centred=True
+        )
+        return self.use(grid=grid)
+
+    def use(self, **changes: object) -> bool:
+        """Change the quadrature. Says if it is now another."""
+        changed = any(getattr(self.quadrature, name) is not value for name, value in changes.items())
+        if changed:
+            self.quadrature = replace(self.quadrature, **changes)  # type: ignore[arg-type]
+        return changed
+
+
+def _possible(log_density: Array) -> Array:
+    return np.where(np.isfinite(log_density), log_density, -np.inf)

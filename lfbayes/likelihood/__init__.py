@@ -1,0 +1,1 @@
+"""Sample + model → likelihood: quadrature, measurement errors and the PyMC model."""

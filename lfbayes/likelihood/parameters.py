@@ -1,0 +1,158 @@
+"""Every parameter of a fit, with its prior and dimensions, and its declaration in PyMC."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from lfbayes.errors import InputError, unknown
+from lfbayes.likelihood.nuisance import nuisance_parameters
+from lfbayes.models.formula import Tensor, Values
+from lfbayes.models.model import Model, ModelLike
+from lfbayes.models.model import model as make_model
+from lfbayes.models.priors import Fixed, Prior, Uniform, as_prior, overridden
+from lfbayes.numerics import Array
+from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.units import numbers
+
+
+@dataclass(frozen=True)
+class Pooled(Prior):
+    """Each group's value scatters about `{name}_mean` by `{name}_spread`, within the prior's bounds."""
+
+    name: str
+    lower: float | None
+    upper: float | None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return f"{self.name}_mean", f"{self.name}_spread"
+
+    def declare(self, name: str, earlier: Values, dims: tuple[str, ...]) -> Tensor:
+        mean, spread = (earlier[key] for key in self.needs)
+        if self.lower is None:
+            return pm.Normal(name, mean, spread, dims=dims)
+        return pm.TruncatedNormal(name, mean, spread, lower=self.lower, upper=self.upper, dims=dims)
+
+    def __str__(self) -> str:
+        return f"Normal({', '.join(self.needs)}) for each group"
+
+
+class Parameters:
+    """The parameters of a model on a sample.
+
+    Attributes:
+        model: The model, within the sample's frame.
+        priors: Each parameter's prior: the model's, those of pooling, and the nuisance parameters'.
+        dims: Each parameter's dimensions, whose labels are in `coords`.
+        inputs: The parameters that the likelihood reads.
+    """
+
+    def __init__(self, sample: Sample, model: ModelLike, priors: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(sample, Sample):
+            raise InputError(
+                f"Expected a Sample, but got {type(sample).__name__}. Wrap surveys in Sample([...])."
+            )
+        changes = dict(priors or {})
+        model = model if isinstance(model, Model) else _named(model, changes)
+        model = model.within(sample.frame)
+        self.model = model.with_priors({name: changes.pop(name) for name in model.priors if name in changes})
+        self.priors = dict(self.model.priors)
+        self.dims: dict[str, tuple[str, ...]] = dict.fromkeys(self.priors, ())
+        self.coords: dict[str, list[Any]] = {}
+        for name, shape in self.model.formula.shapes.items():
+            self.dims[name] = tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))
+            self.coords |= {dim: list(range(size)) for dim, size in zip(self.dims[name], shape, strict=True)}
+        self._split_into_groups(sample)
+
+        nuisance, surveys = nuisance_parameters(sample)
+        if clash := set(nuisance) & set(self.priors):
+            raise InputError(f"The sample already has a parameter {clash.pop()!r}. Rename the model's.")
+        self.coords |= {f"{name}_survey": names for name, names in surveys.items()}
+        self.dims |= {name: (f"{name}_survey",) if name in surveys else () for name in nuisance}
+        self.priors |= nuisance
+        for name in changes:
+            if name not in self.priors:
+                raise unknown(f"parameter of {self.model.name}", name, self.priors)
+        self.priors = overridden(
+            self.priors, {name: as_prior(name, value) for name, value in changes.items()}
+        )
+        self.inputs = [*self.model.formula.shapes, *(name for name in nuisance if name != "field_scatter")]
+
+    def _split_into_groups(self, sample: Sample) -> None:
+        model = self.model
+        if sample.grouping is None:
+            if model.pooled:
+                raise InputError(
+                    "Pooling needs groups. Split the sample first: sample.split(column, bins=...)."
+                )
+            return
+        self.coords["group"] = sample.grouping.names
+        for name, prior in model.priors.items():
+            if name not in model.shared and not isinstance(prior, Fixed):
+                self.dims[name] = ("group", *self.dims[name])
+        for name in model.pooled:
+            prior = self.priors[name]
+            if self.dims[name] != ("group",):
+                raise InputError(f"Only a free scalar parameter can be pooled, and {name} is not one.")
+            spread = Uniform(0, np.ptp(prior.bounds).item() / 4 if prior.bounds else 1)
+            self.priors |= {f"{name}_mean": prior, f"{name}_spread": spread}
+            self.priors[name] = Pooled(name, *(prior.bounds or (None, None)))
+            self.dims |= {f"{name}_mean": (), f"{name}_spread": ()}
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of one value of a parameter."""
+        return tuple(len(self.coords[dim]) for dim in self.dims[name])
+
+    def declare(self) -> dict[str, Tensor]:
+        """Add every parameter to the current PyMC model."""
+        pm.modelcontext(None).add_coords(self.coords)
+        variables: dict[str, Tensor] = {}
+        for name in TopologicalSorter(
+            {name: prior.needs for name, prior in self.priors.items()}
+        ).static_order():
+            variable = self.priors[name].declare(name, variables, self.dims[name])
+            if variable.ndim > len(self.dims[name]):
+                raise InputError(f"The prior of {name} is an array, but {name} has shape {self.shape(name)}.")
+            variables[name] = (
+                variable if variable.ndim == len(self.dims[name]) else pt.full(self.shape(name), variable)
+            )
+        return variables
+
+    def checked(self, values: Mapping[str, Any]) -> dict[str, Array]:
+        """A user's values of the likelihood's inputs, completed by the fixed ones, as a batch of one."""
+        for name in values:
+            if name not in self.priors:
+                raise unknown(f"parameter of {self.model.name}", name, self.priors)
+        known = {name: prior.value for name, prior in self.priors.items() if isinstance(prior, Fixed)} | dict(
+            values
+        )
+        if missing := [name for name in self.inputs if name not in known]:
+            raise InputError(f"No value is given for {', '.join(missing)}. Add them to the parameters.")
+        batch = {}
+        for name in self.inputs:
+            value = numbers(known[name], f"The value of {name}")
+            if value.shape not in ((), self.shape(name)):
+                raise InputError(f"{name} must have shape {self.shape(name)}, but has shape {value.shape}.")
+            batch[name] = np.broadcast_to(value, self.shape(name))[None]
+        return batch
+
+    def of_group(self, values: Values, group: int) -> dict[str, Any]:
+        """A batch of values as one group sees them."""
+        return {
+            name: value[:, group] if "group" in self.dims[name] else value for name, value in values.items()
+        }
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.priors), default=0)
+        return "\n".join(f"{name:<{width}}  {prior}" for name, prior in self.priors.items())
+
+
+def _named(form: ModelLike, priors: Mapping[str, Any]) -> Model:
+    """A model from its name or function. A function has no default priors, so it takes its own at once."""
+    own = form.__code__.co_varnames if hasattr(form, "__code__") else ()
+    return make_model(form, priors={name: prior for name, prior in priors.items() if name in own})

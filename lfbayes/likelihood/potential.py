@@ -1,0 +1,109 @@
+"""The likelihood as users meet it: a PyMC model, and a number."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import Apply, FunctionGraph, Op, graph_replace, node_rewriter
+from pytensor.tensor.rewriting.basic import register_canonicalize
+
+from lfbayes.errors import InputError
+from lfbayes.likelihood.backends import TENSORS
+from lfbayes.likelihood.parameters import Parameters
+from lfbayes.likelihood.poisson import Likelihood, Quadrature
+from lfbayes.likelihood.refinement import exact_terms, standing_grid
+from lfbayes.models.formula import Tensor, Values
+from lfbayes.models.model import ModelLike
+from lfbayes.surveys.sample import Sample
+
+
+class PoissonProcess(Op):
+    """ln 𝓛 of a sample, given its parameters.
+
+    It carries the sample and model through any copy of a PyMC model, so that `fit` can find them. When
+    compiled or differentiated it turns into an ordinary graph: that of `quadrature`, or the exact one.
+    """
+
+    def __init__(self, likelihood: Likelihood, quadrature: Quadrature | None = None) -> None:
+        self.likelihood, self._quadrature = likelihood, quadrature
+
+    @cached_property
+    def quadrature(self) -> Quadrature:
+        """How its graph computes the likelihood."""
+        return self._quadrature or Quadrature(self.likelihood, standing_grid(self.likelihood), direct=True)
+
+    def _batch(self, inputs: Sequence[Any]) -> Values:
+        return {
+            name: value[None] for name, value in zip(self.likelihood.parameters.inputs, inputs, strict=True)
+        }
+
+    def graph(self, inputs: Sequence[Tensor]) -> Tensor:
+        """ln 𝓛 in ordinary operations."""
+        sources, expected = self.quadrature.terms(self._batch(inputs), TENSORS)
+        return pt.sum(sources - expected)
+
+    def make_node(self, *inputs: Tensor) -> Apply:
+        return Apply(self, [pt.as_tensor(value).astype("float64") for value in inputs], [pt.dscalar()])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        sources, expected = self.quadrature(self._batch([np.asarray(value) for value in inputs]), 1)
+        outputs[0][0] = np.asarray(sources[0] - expected[0])
+
+    def pullback(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Tensor]
+    ) -> Any:
+        free = [value.type() for value in inputs]  # one input may depend on another
+        slopes = pytensor.grad(self.graph(free), free, disconnected_inputs="ignore")
+        slopes = graph_replace(slopes, dict(zip(free, inputs, strict=True)), strict=False)
+        return [cotangents[0] * slope for slope in slopes]
+
+    def __str__(self) -> str:
+        return "PoissonProcess"
+
+
+@register_canonicalize
+@node_rewriter([PoissonProcess])
+def expand_poisson_process(fgraph: FunctionGraph, node: Apply) -> list[Tensor]:
+    """Give the compiler the likelihood's own graph."""
+    return [node.op.graph(node.inputs)]
+
+
+def build_model(sample: Sample, model: ModelLike, priors: Mapping[str, Any] | None = None) -> pm.Model:
+    """An ordinary PyMC model: the priors, and the exact likelihood as the potential "poisson_process".
+
+    Extend it in a `with` block and pass it to `fit`, or call `pm.sample`. Called inside a model's own
+    `with` block, it adds to that model, so that `priors` can be expressions of your variables.
+
+    Args:
+        sample: The surveys and their sources.
+        model: A model, or its name.
+        priors: By parameter: a pair for a uniform prior, a number to fix it, or any PyMC prior.
+    """
+    parameters = Parameters(sample, model, priors)
+    likelihood = Likelihood(sample, parameters)
+    outer = pm.Model.get_context(error_if_none=False)
+    if outer is not None and "poisson_process" in outer.named_vars:
+        outer = None
+    with pm.Model(model=None) if outer is None else nullcontext(outer) as built:
+        variables = parameters.declare()
+        pm.Potential(
+            "poisson_process", PoissonProcess(likelihood)(*(variables[name] for name in parameters.inputs))
+        )
+    return built
+
+
+def log_likelihood(sample: Sample, model: ModelLike, parameters: Mapping[str, Any]) -> float:
+    """The exact ln 𝓛 = Σ ln φ − Λ at given values of the parameters, with Λ refined until it is good to 0.003."""
+    described = Parameters(sample, model, parameters if callable(model) else None)
+    likelihood = Likelihood(sample, described, fineness=2)
+    sources, expected, _ = exact_terms(
+        likelihood, standing_grid(likelihood), described.checked(parameters), 1
+    )
+    if np.isnan(value := sources[0] - expected[0]):
+        raise InputError(f"The model's ln φ is not a number at {dict(parameters)}. Check these values.")
+    return float(value)

@@ -1,0 +1,126 @@
+"""Choosing a grid: halve the panels that contribute most to the error in ln 𝓛, until it is small."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lfbayes.likelihood.backends import ARRAYS, LogPhi
+from lfbayes.likelihood.blocks import View
+from lfbayes.likelihood.grid import ORDER, Axis, Grid
+from lfbayes.likelihood.poisson import Likelihood, Quadrature
+from lfbayes.likelihood.rows import TILT
+from lfbayes.models.formula import Values
+from lfbayes.numerics import Array, chunks, subdivide
+
+_MOST_NODES = 150_000
+_EXACT_TOLERANCE = 0.003
+
+
+def even_grid(likelihood: Likelihood, dex: float, stretch: float) -> Grid:
+    """A grid over the sample's ranges and all its sources, with panels of at most these widths."""
+    frame = likelihood.sample.frame
+    ends = [np.array(frame.log_l_range)]
+    for view, block in likelihood.blocks.items():
+        if view.unindexed is not None:  # their nominal luminosities may lie outside the range
+            ends += [block.exact[0], *(own.core.log_l for own in block.uncertain)]
+    reach = np.concatenate(ends)
+    along_l = subdivide(np.array([reach.min(), reach.max()]), min(dex, np.ptp(reach) / 3) + 1e-9)
+    along_z = subdivide(np.log1p(frame.z_range), min(stretch, np.ptp(np.log1p(frame.z_range)) / 2) + 1e-9)
+    return Grid(Axis(along_l), Axis(along_z))
+
+
+def standing_grid(likelihood: Likelihood) -> Grid:
+    """A grid for any parameters, which is fine along each axis on which the formula has a kink."""
+    kinks = likelihood.parameters.model.formula.kinks
+    slanted = (True, True) in kinks
+    dex = 0.03 if (True, False) in kinks else 0.08 if slanted else 0.2
+    stretch = 0.008 if (False, True) in kinks else 0.025 if slanted else 0.1
+    return even_grid(likelihood, dex, stretch)
+
+
+def exact_terms(likelihood: Likelihood, grid: Grid, values: Values, draws: int) -> tuple[Array, Array, float]:
+    """The sum over sources and Λ with φ evaluated at every source, and the error that is left in Λ."""
+    grid, error = refined(likelihood, grid, values, draws, _EXACT_TOLERANCE, direct=True)
+    return *Quadrature(likelihood, grid, direct=True)(values, draws), error
+
+
+def refined(
+    likelihood: Likelihood,
+    grid: Grid,
+    values: Values,
+    draws: int,
+    tolerance: float,
+    *,
+    direct: bool = False,
+    centred: bool = False,
+) -> tuple[Grid, float]:
+    """A grid whose estimated error in ln 𝓛 at these draws is within the tolerance, and that error.
+
+    Args:
+        direct: Only Λ goes through the grid.
+        centred: An error that is the same for all draws does not count.
+    """
+    while True:
+        errors = _panel_errors(likelihood, grid, values, draws, direct)
+        errors = errors[np.isfinite(errors).all(axis=1)]
+        if not len(errors):
+            return grid, 0.0
+        if centred:
+            errors = errors - errors.mean(axis=0)
+        sizes = np.sqrt(np.mean(errors**2, axis=0))
+        error = float(max(np.linalg.norm(sizes), np.sqrt(np.mean(errors.sum(axis=1) ** 2))))
+        if (
+            error <= tolerance
+            or grid.size > _MOST_NODES
+            or grid.luminosity.panels + grid.stretch.panels > 600
+        ):
+            return grid, error
+        chosen = sizes >= min(max(tolerance / 2, sizes.max() / 30), sizes.max() / 2)
+        along_l, along_z = np.split(chosen, [grid.luminosity.panels])
+        grid = Grid(grid.luminosity.split(along_l), grid.stretch.split(along_z))
+
+
+def _panel_errors(likelihood: Likelihood, grid: Grid, values: Values, draws: int, direct: bool) -> Array:
+    """What each panel adds to the error in ln 𝓛, as (draw, panels in log L and then in z)."""
+    fine = Grid(grid.luminosity.split(), grid.stretch.split())
+    errors = np.zeros((draws, grid.luminosity.panels + grid.stretch.panels))
+    exposure = sum(own.weights(fine) for own in likelihood.typical_exposures)
+    for group in {view.group for view in likelihood.blocks}:
+        weights = np.array([np.zeros(fine.size), np.zeros(fine.size), exposure])
+        for view, block in likelihood.blocks.items():
+            if view.group == group and not direct:
+                weights[0] += fine.project(*block.exact)
+                weights[1] += sum(fine.project(*sources.proxies) for sources in block.uncertain)
+        for part in chunks(draws, 100_000 / fine.size):
+            batch = {name: value[part] for name, value in values.items()}
+            with np.errstate(all="ignore"):
+                errors[part] += _compare(
+                    partial(likelihood.log_phi, View(group), batch, ARRAYS), grid, fine, weights
+                )
+    return errors
+
+
+def _compare(log_phi: LogPhi, grid: Grid, fine: Grid, weights: Array) -> Array:
+    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated along one axis.
+
+    `weights` are those of the exact sources, of stand-ins for the uncertain ones, and of Λ.
+    """
+    points, proxies, exposure = weights.reshape(3, -1, fine.z.size)
+    true = log_phi(fine.log_l, fine.z)
+    phi = np.exp(true)
+
+    def change(log_l: Array, z: Array, interpolate: Callable[[Array], Array]) -> Array:
+        coarse = log_phi(log_l, z)
+        total = exposure * (phi - interpolate(np.exp(coarse)))
+        if points.any():
+            total += points * (interpolate(coarse) - true)
+        if proxies.any():
+            ratio = interpolate(np.exp(coarse) * 10 ** (TILT * log_l)) / (phi * 10 ** (TILT * fine.log_l))
+            total += proxies * np.clip(np.nan_to_num(ratio, nan=1) - 1, -1, 1)
+        return np.asarray(total)
+
+    to_l, to_z = grid.luminosity.matrix(fine.luminosity.nodes), grid.stretch.matrix(fine.stretch.nodes).T
+    along_l = change(grid.log_l, fine.z, lambda f: to_l @ f).sum(axis=2)
+    along_z = change(fine.log_l, grid.z, lambda f: f @ to_z).sum(axis=1)
+    return np.asarray(np.hstack([along_l, along_z]).reshape(len(true), -1, 2 * ORDER).sum(axis=2))

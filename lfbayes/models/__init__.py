@@ -1,0 +1,1 @@
+"""φ(L, z): shapes, evolutions, priors and published functions."""

@@ -1,0 +1,74 @@
+"""ln φ as a penalised spline surface over log L and ln(1+z), with its smoothness inferred."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from lfbayes.models.formula import Formula, Tensor, Values
+from lfbayes.models.priors import Prior, Uniform
+from lfbayes.numerics import LN10, Array, Range
+
+KNOTS = (24, 10)
+# The prior's scale for a plane, which no roughness penalises, in the units of orthonormal coefficients.
+_PLANE_SCALE = 200.0
+
+
+def surface(knots: tuple[int, int], log_l_range: Range, z_range: Range) -> Formula:
+    """The formula for a sample's ranges. Its coefficients are close to log10 φ at the knots."""
+
+    def log_phi(log_l: Tensor, z: Tensor, coefficients: Tensor) -> Tensor:
+        along_l = _basis(log_l, log_l_range, knots[0]) @ coefficients
+        return LN10 * pt.sum(along_l * _basis(pt.log1p(z), np.log1p(z_range), knots[1]))
+
+    return Formula(log_phi, {"coefficients": knots})
+
+
+def _basis(x: Tensor, bounds: Range | Array, count: int) -> Tensor:
+    """Bells as wide as cubic B-splines, which sum to one. One knot lies beyond each bound."""
+    position = 1 + (x - bounds[0]) / (bounds[1] - bounds[0]) * (count - 3)
+    exponent = -pt.sqr(position - np.arange(count, dtype=float))
+    bells = pt.exp(exponent - exponent.max())
+    return bells / bells.sum()
+
+
+def _bending_modes(count: int) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of the sum of squared second differences."""
+    differences = np.diff(np.eye(count), 2, axis=0)
+    energies, modes = np.linalg.eigh(differences.T @ differences)
+    return np.maximum(energies, 0), modes
+
+
+@dataclass(frozen=True)
+class Smooth(Prior):
+    """Coefficients whose second differences along each axis are Gaussian, with a free log10 scale."""
+
+    roughness_l: str = "log_roughness_l"
+    roughness_z: str = "log_roughness_z"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.roughness_l, self.roughness_z
+
+    def renamed(self, rename: Callable[[str], str]) -> Prior:
+        return replace(self, roughness_l=rename(self.roughness_l), roughness_z=rename(self.roughness_z))
+
+    def declare(self, name: str, earlier: Values, dims: tuple[str, ...]) -> Tensor:
+        coords = pm.modelcontext(None).coords
+        (energy_l, modes_l), (energy_z, modes_z) = (_bending_modes(len(coords[dim])) for dim in dims[-2:])
+        stiff_l, stiff_z = (pt.exp(-2 * LN10 * earlier[key])[..., None, None] for key in self.needs)
+        precision = energy_l[:, None] * stiff_l + energy_z * stiff_z + _PLANE_SCALE**-2
+        amplitudes = pm.Normal(f"{name}_modes", 0, precision**-0.5, dims=dims)
+        return pm.Deterministic(name, modes_l @ amplitudes @ modes_z.T - 7, dims=dims)
+
+    def __str__(self) -> str:
+        return f"a smooth surface, with second differences of 10^{self.roughness_l} and 10^{self.roughness_z} dex"
+
+
+PRIORS: dict[str, Prior] = {
+    "log_roughness_l": Uniform(-2.5, 0.5),
+    "log_roughness_z": Uniform(-2.5, 0.5),
+    "coefficients": Smooth(),
+}

@@ -1,0 +1,108 @@
+"""One formula for ln φ, traced once and then used for fitting, simulation and derived quantities."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar import Abs, Clip, Maximum, Minimum, Switch
+
+from lfbayes.errors import InputError
+from lfbayes.models.numpy_graph import numpy_function
+from lfbayes.numerics import Array
+
+type Tensor = Any
+type Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """ln φ per Mpc³ per dex, as `function(log_l, z, **parameters)` on PyTensor scalars.
+
+    Attributes:
+        shapes: The shape of each parameter: () for a number.
+    """
+
+    function: Callable[..., Tensor]
+    shapes: Mapping[str, tuple[int, ...]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, (self.function, self.shapes)  # the caches below are cheaper to remake than to send
+
+    @cached_property
+    def _traced(self) -> tuple[list[Tensor], Tensor]:
+        parameters = {name: pt.tensor(name, shape=shape) for name, shape in self.shapes.items()}
+        log_l, z = pt.dscalars("log_l", "z")
+        try:
+            log_phi = pt.as_tensor(self.function(log_l, z, **parameters)).astype("float64")
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise InputError(
+                f"The model's function failed on PyTensor inputs: {error}\nWrite it with pytensor.tensor "
+                "(pt.log, pt.exp, pt.where) in place of math, NumPy or `if`, and return ln φ."
+            ) from error
+        if log_phi.ndim:
+            raise InputError("The model's function must give one value of ln φ for one log_l and one z.")
+        return [log_l, z, *parameters.values()], log_phi
+
+    def graph(self, values: Values, log_l: Tensor, z: Tensor) -> Tensor:
+        """As calling the formula, but in PyTensor. Axes on which ln φ does not depend have length 1."""
+        inputs, log_phi = self._traced
+        batched = [pt.atleast_3d(pt.as_tensor(log_l)), pt.as_tensor(z)[None]]
+        batched += [pt.as_tensor(values[name])[:, None, None] for name in self.shapes]
+        return vectorize_graph(log_phi, dict(zip(inputs, batched, strict=True)))
+
+    @cached_property
+    def _functions(self) -> dict[tuple[bool, ...], Callable[..., list[Array]]]:
+        return {}
+
+    def __call__(self, values: Values, log_l: Array, z: Array) -> Array:
+        """ln φ as an array (draw, n, m).
+
+        Each value has a leading draw axis. `log_l` and `z` are 2-D and broadcast to (n, m); `log_l` may
+        have a draw axis too.
+        """
+        pattern = tuple(size == 1 for size in (*log_l.shape, *z.shape))
+        if pattern not in self._functions:
+            sizes = [1 if single else None for single in pattern]
+            axes = [pt.tensor(shape=sizes[:-2]), pt.tensor(shape=sizes[-2:])]
+            batched = {name: pt.tensor(shape=(None, *shape)) for name, shape in self.shapes.items()}
+            self._functions[pattern] = numpy_function(
+                [*axes, *batched.values()], [self.graph(batched, *axes)]
+            )
+        parameters = [values[name] for name in self.shapes]
+        (log_phi,) = self._functions[pattern](log_l, z, *parameters)
+        shape = np.broadcast_shapes((max(map(len, values.values()), default=1), 1, 1), log_l.shape, z.shape)
+        return log_phi if log_phi.shape == shape else np.broadcast_to(log_phi, shape)
+
+    @cached_property
+    def kinks(self) -> set[tuple[bool, bool]]:
+        """For each branch in the formula, whether it depends on log_l and whether on z."""
+        (log_l, z, *_), log_phi = self._traced
+        kinks = set()
+        for node in toposort([log_phi]):
+            scalar = getattr(node.op, "scalar_op", None)
+            if isinstance(scalar, Abs | Clip | Maximum | Minimum | Switch):
+                depends = set(ancestors(node.inputs[:1] if isinstance(scalar, Switch) else node.inputs))
+                kinks.add((log_l in depends, z in depends))
+        return kinks
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that changes when the formula, or any constant in it, does."""
+        inputs, log_phi = self._traced
+        names = {variable: variable.name for variable in inputs}
+        for variable in ancestors([log_phi]):
+            if variable.owner is None and variable not in names:
+                value = variable.data if isinstance(variable, Constant) else variable.get_value()
+                names[variable] = repr(np.asarray(value).tolist())
+        for node in toposort([log_phi]):
+            text = f"{node.op}({[names[variable] for variable in node.inputs]})"
+            for index, variable in enumerate(node.outputs):
+                names[variable] = hashlib.sha256(f"{text}{index}".encode()).hexdigest()
+        return hashlib.sha256(f"{names[log_phi]}{list(self.shapes)}".encode()).hexdigest()[:16]

@@ -1,0 +1,113 @@
+"""Run a PyTensor graph on NumPy's ufuncs, with nothing to compile.
+
+The graphs here are short and their arrays large, so NumPy's vector instructions beat Numba's scalar
+exp and log, and skipping compilation saves more than a whole fit costs.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from pydoc import locate
+from typing import Any
+
+import numpy as np
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.scalar import Pow, Softplus
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot, Sum
+
+from lfbayes.numerics import Array
+
+type Step = Callable[..., Any]
+
+
+def numpy_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Array]]:
+    """A function from the inputs' values to the outputs'. Shared variables keep their present values."""
+    nodes = list(toposort(outputs, blockers=inputs))
+    slots = {variable: index for index, variable in enumerate(inputs)}
+    initial: list[Any] = [None] * len(inputs)
+    for variable in (*(v for node in nodes for v in (*node.inputs, *node.outputs)), *outputs):
+        if variable not in slots:
+            slots[variable] = len(initial)
+            is_root = variable.owner is None
+            initial.append(_value(variable) if is_root else None)
+    # Dropping each array after its last use keeps the working set in the processor's cache.
+    last_use = {variable: node for node in nodes for variable in node.inputs if variable not in outputs}
+    program = [
+        (
+            _step(node),
+            [slots[variable] for variable in node.inputs],
+            [slots[variable] for variable in node.outputs],
+            [slots[variable] for variable in node.inputs if last_use.get(variable) is node],
+        )
+        for node in nodes
+    ]
+
+    def run(*arguments: Any) -> list[Array]:
+        memory = [*arguments, *initial[len(arguments) :]]
+        with np.errstate(all="ignore"):
+            for step, reads, writes, frees in program:
+                result = step(*[memory[slot] for slot in reads])
+                for slot, value in zip(writes, result if len(writes) > 1 else (result,), strict=True):
+                    memory[slot] = value
+                for slot in frees:
+                    memory[slot] = None
+        return [memory[slots[variable]] for variable in outputs]
+
+    return run
+
+
+def _value(variable: Variable) -> Any:
+    return variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+
+
+def _softplus(x: Array) -> Array:
+    # Beyond 40 the correction is below rounding, and the cap keeps exp from overflowing.
+    return np.maximum(x, np.log1p(np.exp(np.minimum(x, 40))))
+
+
+def _log_add_exp(*terms: Array) -> Array:
+    # np.logaddexp is not vectorised, and is ten times slower. fmin turns the NaN of ∞ − ∞ into 0.
+    return reduce(lambda a, b: np.maximum(a, b) + np.log1p(np.exp(np.fmin(-abs(a - b), 0))), terms)
+
+
+def _step(node: Apply) -> Step:
+    op = node.op
+    core = op.core_op if isinstance(op, Blockwise) else op
+    if type(core).__name__ == "LogAddExp":
+        return _log_add_exp
+    if isinstance(core, Dot):
+        return np.matmul
+    if isinstance(op, OpFromGraph):
+        inner = numpy_function(op.inner_inputs, op.inner_outputs)
+        return inner if len(node.outputs) > 1 else lambda *arguments: inner(*arguments)[0]
+    if isinstance(op, DimShuffle):
+        order = [*op.shuffle, *op.drop]
+        index = (*(None if axis == "x" else slice(None) for axis in op.new_order), *[0] * len(op.drop), ...)
+        return lambda x: np.asarray(x).transpose(order)[index]
+    if isinstance(op, Sum):
+        return lambda x: np.sum(x, axis=op.axis, dtype=node.outputs[0].dtype)
+    if isinstance(op, Elemwise) and (step := _ufunc(node)):
+        return step
+
+    def perform(*arguments: Any) -> Any:
+        storage: list[list[Any]] = [[None] for _ in node.outputs]
+        op.perform(node, [np.asarray(a) if isinstance(a, np.generic) else a for a in arguments], storage)
+        return [cell[0] for cell in storage] if len(storage) > 1 else storage[0][0]
+
+    return perform
+
+
+def _ufunc(node: Apply) -> Step | None:
+    scalar, dtype = node.op.scalar_op, node.outputs[0].dtype
+    if isinstance(scalar, Softplus):
+        return _softplus
+    spec = node.op.nfunc_spec or getattr(scalar, "nfunc_spec", None)
+    if spec is None or dtype != "float64" or all(x.dtype != "float64" for x in node.inputs):
+        return None  # PyTensor and NumPy promote other types differently
+    ufunc: Any = locate(spec[0]) if "." in spec[0] else getattr(np, spec[0])
+    if isinstance(scalar, Pow):
+        return lambda x, power: np.square(x, dtype=float) if power.size == 1 and power == 2 else x**power
+    return ufunc if len(node.inputs) == spec[1] else lambda *terms: reduce(ufunc, terms)

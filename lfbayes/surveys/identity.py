@@ -1,0 +1,87 @@
+"""Digests that say whether two samples pose the same problem."""
+
+import hashlib
+import json
+from dataclasses import fields
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+from astropy.table import Table
+
+from lfbayes.surveys.catalogue import MEASURED_COLUMNS, values
+from lfbayes.surveys.cosmology import cosmology_to_plain
+from lfbayes.surveys.field import Field
+from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.spec import Spec
+
+
+def digest(*parts: Any) -> str:
+    """A digest of plain data and arrays."""
+    total = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        total.update(part.tobytes() if is_array else json.dumps(part, sort_keys=True).encode())
+    return total.hexdigest()[:32]
+
+
+def aspects(sample: Sample) -> dict[str, Any]:
+    """What must agree for evidences to be comparable. Names, units and the order of rows do not matter."""
+    return {
+        "cosmology": cosmology_to_plain(sample.cosmology),
+        "reference frequency or band": _rounded(sample.reference),
+        "ranges": _rounded([sample.z_range, sample.log_l_range]),
+        "data": [sorted(map(_data, sample.fields)), _rounded(sample.grouping)],
+        "treatment of errors": [sorted(map(_errors, sample.fields)), sample.index_components],
+    }
+
+
+def _data(field: Field) -> str:
+    survey = field.survey
+    selection = sorted(map(digest, _rounded(survey.selection)))
+    return digest(
+        _rounded([field.area, survey.band]),
+        selection,
+        np.sort(field.sources.x).astype("f4"),
+        _sorted_z(field),
+    )
+
+
+def _sorted_z(field: Field) -> Any:
+    return np.nan_to_num(field.sources.z[np.lexsort((field.sources.z, field.sources.x))], nan=-9).astype("f4")
+
+
+def _errors(field: Field) -> str:
+    survey, table = field.survey, field.sources.table
+    order = np.lexsort((field.sources.z, field.sources.x))
+    names = [
+        name for name in MEASURED_COLUMNS if name in table.colnames and name not in (survey.band.column, "z")
+    ]
+    columns = [np.nan_to_num(values(table, name)[order], nan=-9).astype("f4") for name in names]
+    settings = [survey.noise, survey.photo_z, survey.cosmic_variance, survey.flux_scale_error]
+    return digest(_data(field), _rounded(settings), names, *columns)
+
+
+def _rounded(value: Any) -> Any:
+    """Plain data in SI units, to ten digits."""
+    if isinstance(value, Spec):
+        return [type(value).__name__, *(_rounded(getattr(value, field.name)) for field in fields(value))]
+    if isinstance(value, u.Quantity):
+        return _rounded(value.value if value.unit == u.mag else value.si.value)
+    if isinstance(value, np.ndarray):
+        return _rounded(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_rounded(item) for item in value]
+    if isinstance(value, float):
+        return f"{float(value):.10g}"
+    return value
+
+
+def exact_digest(sample: Sample) -> str:
+    """A digest of everything in a sample, down to its names and unused columns."""
+    tables: list[Table] = [survey.catalogue for survey in sample.surveys if survey.catalogue is not None]
+    parts: list[Any] = [sample.to_plain()]
+    for column in (column for table in tables for column in table.itercols()):
+        data = np.asarray(np.ma.filled(column.data))
+        parts += [column.name, np.ma.getmaskarray(column), data.astype(str) if data.dtype == object else data]
+    return digest(*parts)
