@@ -221,7 +221,7 @@ def assert_reads_back(sample, folder):
 def test_written_cards_read_back(tmp_path, monkeypatch, mass_unit, suffix):
     monkeypatch.setattr(writing, "_LARGEST_TEXT_TABLE", 0)
     rows = {
-        "id": ["007", "007", "c d"],
+        "id": ["007", "007", "#3 d"],
         "flux": [np.pi, 3, 40] * u.mJy,
         "flux_error": [0.1, np.nan, 1] * u.mJy,
         "z": [0.5, np.nan, 1 / 3],

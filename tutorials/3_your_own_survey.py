@@ -36,8 +36,8 @@ def lfbayes(*arguments):
 rng = np.random.default_rng(3)
 cosmology = FlatLambdaCDM(H0=70, Om0=0.3)
 z, log_l = rng.uniform(0.05, 3, 400_000), rng.uniform(22, 28, 400_000)
-ratio = 10 ** (log_l - 23)
-phi = 10**-4.5 * ratio**-0.4 * np.exp(-(np.log10(1 + ratio) ** 2) / (2 * 1.4**2)) * (1 + z) ** 2
+ratio = 10 ** (log_l - 25)
+phi = 10**-5.5 * ratio**-0.4 * np.exp(-(np.log10(1 + ratio) ** 2) / 2) * (1 + z) ** 2
 volume = (cosmology.differential_comoving_volume(z) * 10 * u.deg**2).to_value(u.Mpc**3)
 copies = rng.poisson(phi * volume * (3 - 0.05) * (28 - 22) / len(z))
 z, log_l = np.repeat(z, copies), np.repeat(log_l, copies)
@@ -51,9 +51,9 @@ rows = [
     (f"{s:.3f}", f"{-a:.2f}", f"{r:.4f}", "AGN") for s, a, r in zip(flux, alpha, z, strict=True) if s > 1.5
 ]
 rows += [(f"{s:.3f}", "0.80", "0.0500", "SFG") for s in rng.uniform(1.5, 4, 30)]
-header = "#Title: A made-up survey\nName\tS1.4\tSpI\tzbest\tClass\n \tmJy\t \t \t \n----\t----\t---\t-----\t-----\n"
-body = "".join("\t".join([f"MU {number}", *row]) + "\n" for number, row in enumerate(rows, 1))
-(folder / "asu.tsv").write_text(header + body)
+lines = [["#Title: A made-up survey"], ["Name", "S1.4", "SpI", "zbest", "Class"], ["", "mJy", "", "", ""]]
+lines += [["-----"] * 5, *([f"MU {number}", *row] for number, row in enumerate(rows, 1))]
+(folder / "asu.tsv").write_text("".join("\t".join(cells) + "\n" for cells in lines))
 
 # %% [markdown]
 # ## Draft a card

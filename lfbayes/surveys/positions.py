@@ -48,7 +48,9 @@ def in_degrees(column: Any, name: str) -> MaskedColumn:
 def _parsed(text: Array, name: str, unit: Any) -> Array:
     sexagesimal = np.array([bool(_SEXAGESIMAL.search(cell)) for cell in text.tolist()], bool)
     if not sexagesimal.any():
-        return np.asarray((unit or u.deg).to(u.deg, text.astype(float)))
+        if comma := next((cell for cell in text.tolist() if "," in cell), None):
+            raise ValueError(f'it holds {comma!r}. For a decimal comma, add decimal = "," to the card.')
+        return np.asarray((unit or u.deg).to(u.deg, np.array([float(cell) for cell in text.tolist()])))
     if not sexagesimal.all():
         raise ValueError(f"it mixes '{text[sexagesimal][0]}' with '{text[~sexagesimal][0]}'. Use one form.")
     from astropy.coordinates import Angle

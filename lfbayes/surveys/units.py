@@ -43,9 +43,17 @@ def quantity(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
 
 
 def _parsed(value: Any, unit: Any = None) -> u.Quantity:
+    _refuse_truth_values(value)
     # Astropy frowns on the two slashes of "erg/s/cm2", which is how astronomers write it.
     with warnings.catch_warnings(action="ignore", category=u.UnitsWarning):
         return u.Quantity(value, unit)
+
+
+def _refuse_truth_values(value: Any) -> None:
+    if isinstance(value, bool):
+        raise TypeError("true and false are not numbers")
+    for item in value if isinstance(value, list | tuple) else ():
+        _refuse_truth_values(item)
 
 
 def single(value: Any, what: str, *units: u.UnitBase) -> u.Quantity:
@@ -84,8 +92,7 @@ def from_log_flux(x: Array, unit: u.UnitBase) -> u.Quantity:
 def numbers(value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> Array:
     """Finite float64 numbers between two bounds."""
     try:
-        if np.asarray(value).dtype == bool:
-            raise TypeError("true and false are no numbers")
+        _refuse_truth_values(value)
         result = np.ma.filled(np.ma.array(value, dtype=float, subok=False), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numeric, but got {value!r}.") from error

@@ -51,7 +51,7 @@ class TableFile(Layout):
         for path in paths:
             try:
                 table = read_table(path, list(dict.fromkeys(needed)) if sources else None, self)
-                dropped["commented out"] += table.meta["commented"]
+                dropped["commented out"] += table.meta.get("commented", 0)
                 table = self._with_nulls_masked(table, sources.values())
                 for cut in cuts:
                     passes = cut.passes(table)
@@ -69,7 +69,8 @@ class TableFile(Layout):
         for source in sources:
             for name in source.column:
                 markers[name] += source.null
-        return Table({name: tidy(table[name], markers[name]) for name in table.colnames}, copy=False)
+        columns = {name: tidy(table[name], markers[name]) for name in table.colnames}
+        return Table(columns, meta=table.meta, copy=False)
 
     def lists(self, names: Collection[str]) -> dict[str, Any]:
         """The named columns, and any others that the card maps, as arrays without the incomplete rows."""
@@ -147,7 +148,8 @@ def _mapped(table: Table, sources: dict[str, Source], numeric: Collection[str]) 
     mapped = Table()
     for name, source in sources.items():
         role = _known(name)
-        column = source.take(table, numeric=role in numeric, as_text=role in ("id", "ra", "dec"))
+        as_text = role == "id" or "untyped" not in table.meta
+        column = source.take(table, numeric=role in numeric, as_text=as_text)
         if role == "id" and (column.ndim != 1 or column.dtype == object):
             raise InputError("The column id must hold one name or number a row.")
         mapped[name] = in_degrees(column, role) if role in ("ra", "dec") else column

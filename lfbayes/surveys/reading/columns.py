@@ -1,6 +1,7 @@
 """What a card says about a file's columns: which to take, in what unit, and for which rows."""
 
 import operator
+import unicodedata
 import warnings
 from typing import Any, Self
 
@@ -53,11 +54,15 @@ class Cut(Section):
         if not words and not any(isinstance(value, bool) for value in listed):
             as_numbers(column)
         for cell in set(column.data.compressed().tolist()) - words:
-            if cell.lower() in map(str.lower, words):
+            if _loosely(cell) in map(_loosely, words):
                 raise InputError(
                     f"The column {self.column!r} holds {cell!r}, which differs from a value of the cut "
-                    "only in letter case. List it under values or under excluding."
+                    "only in letter case or the like. List it under values or under excluding."
                 )
+
+
+def _loosely(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
 
 
 class Source(Section):
@@ -92,16 +97,19 @@ class Source(Section):
         return [*self.column, *self.parts, *(cut.column for cut in self.where)]
 
     def take(self, table: Table, numeric: bool, as_text: bool) -> MaskedColumn:
-        """The values, with their unit. A logarithmic column keeps its values, and gets a unit in dex."""
+        """The values, with their unit. A logarithmic column keeps its values, and gets a unit in dex.
+
+        Text must be numbers if `numeric`, stays text if `as_text`, and otherwise becomes what it looks like.
+        """
         hidden = ~np.all([np.ones(len(table), bool), *(cut.passes(table) for cut in self.where)], axis=0)
-        convert = as_numbers if numeric or self.log or self.negate else as_found
+        numeric = numeric or self.log or self.negate or self.floor is not None
         options = []
         for column in (
             [_sexagesimal(table, self.parts)] if self.parts else map(table.__getitem__, self.column)
         ):
             column = column.copy()
             column.mask[hidden] = True
-            column = column if as_text else convert(column)
+            column = as_numbers(column) if numeric else column if as_text else as_found(column)
             column.unit = self._unit(column)
             options.append(column)
         best, *others = in_one_unit(options)
@@ -110,9 +118,9 @@ class Source(Section):
                 raise InputError(f"The columns {self.column} hold different kinds of values. Name one.")
             best = MaskedColumn(np.ma.where(best.mask, other.data, best.data), unit=best.unit)
         if self.negate:
-            best = MaskedColumn(-as_numbers(best).data.astype(float), unit=best.unit)
+            best = MaskedColumn(-best.data.astype(float), unit=best.unit)
         if self.floor is not None:
-            best = MaskedColumn(np.maximum(as_numbers(best).data, self.floor), unit=best.unit)
+            best = MaskedColumn(np.maximum(best.data, self.floor), unit=best.unit)
         return best
 
     def _unit(self, column: MaskedColumn) -> Any:

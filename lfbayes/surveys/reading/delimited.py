@@ -79,6 +79,7 @@ def read_rows(lines: Sequence[str], header: Header, chosen: Iterable[str], units
     table = Table(
         [Column(np.array(cells, str), header.names[i], unit=_unit(units[i])) for i, cells in columns.items()]
     )
+    table.meta["untyped"] = True
     comments = (_cells(line.lstrip("# "), header.delimiter) for line in body if _is_comment(line))
     table.meta["commented"] = sum(
         len(cells) == width and any(map(_NUMBER.fullmatch, cells)) for cells in comments
@@ -100,22 +101,27 @@ def with_decimal_points(column: Column) -> Column:
 
 def _rows(body: Sequence[str], header: Header) -> Iterator[list[str]]:
     width = len(header.names)
-    reader = _reader(("" if _is_comment(line) else line for line in body), header.delimiter)
-    for cells in reader:
-        if not "".join(cells).strip():
-            continue
-        if len(cells) < width or "".join(cells[width:]).strip():
-            raise InputError(
-                f"Line {header.lines + reader.line_num} has {len(cells)} cells, but the header names "
-                f"{width}: {body[reader.line_num - 1][:80]!r}. Mend that line, or remove it if it is no row."
-            )
-        yield cells[:width]
+    # Were it not strict, a stray quotation mark would swallow the rows that follow it.
+    reader = _reader(("" if _is_comment(line) else line for line in body), header.delimiter, strict=True)
+    done = 0
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                if len(cells) < width or "".join(cells[width:]).strip():
+                    raise csv.Error(f"{len(cells)} cells, but the header names {width}")
+                yield cells[:width]
+            done = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"Line {header.lines + done + 1} is no row of this table ({error}): {body[done][:80]!r}. "
+            "Mend its cells or quotation marks, or remove it."
+        ) from None
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -48,7 +48,7 @@ class SampleCard(Section):
     log_l_range: list[float] | None = None
     magnitude_range: list[float] | None = None
     cosmology: Any = None
-    index_components: Literal[1, 2, "auto"] = "auto"
+    index_components: int | Literal["auto"] = "auto"
     grouping: _Grouping | None = None
     catalogue: Keys | None = None
     notes: str = ""

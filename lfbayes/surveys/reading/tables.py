@@ -45,12 +45,16 @@ class Layout(Section):
 
 
 def read_table(path: Path, wanted: Collection[str] | None = None, layout: Layout | None = None) -> Table:
-    """The wanted columns, under the names that were asked for, or else all columns."""
+    """The wanted columns, under the names that were asked for, or else all columns.
+
+    Plain text has no types, which `meta["untyped"]` says, and may have rows that are commented out.
+    """
     layout = layout or Layout()
     try:
         # Astropy remarks on every departure from a standard. The units in use are checked later.
         with warnings.catch_warnings(action="ignore"):
-            table = _read(path, wanted, layout)
+            form = layout.format or _format(path, path.parent / layout.readme)
+            table = _read(path, form, wanted, layout)
     except InputError:
         raise
     except UnicodeError as error:
@@ -63,7 +67,7 @@ def read_table(path: Path, wanted: Collection[str] | None = None, layout: Layout
     limits.require_at_most(len(table), limits.ROWS, "Rows in a catalogue", "Cut it before you read it.")
     chosen = choose(table.colnames, wanted)
     columns = [table[name] for name in chosen.values()]
-    return Table(columns, names=list(chosen), meta={"commented": table.meta.get("commented", 0)})
+    return Table(columns, names=list(chosen), meta=table.meta if form == "text" else {})
 
 
 def choose(names: Sequence[str], wanted: Collection[str] | None) -> dict[str, str]:
@@ -82,9 +86,8 @@ def choose(names: Sequence[str], wanted: Collection[str] | None) -> dict[str, st
     return chosen
 
 
-def _read(path: Path, wanted: Collection[str] | None, layout: Layout) -> Table:
-    readme = path.parent / layout.readme
-    match layout.format or _format(path, readme):
+def _read(path: Path, form: Format, wanted: Collection[str] | None, layout: Layout) -> Table:
+    match form:
         case "fits":
             with fits.open(path) as parts:
                 found = [
@@ -99,11 +102,11 @@ def _read(path: Path, wanted: Collection[str] | None, layout: Layout) -> Table:
             names = Table.read(path, format="parquet", schema_only=True).colnames
             return Table.read(path, format="parquet", include_names=list(choose(names, wanted).values()))
         case "cds":
-            return Table.read(path, format="ascii.cds", readme=str(readme), guess=False)
+            return Table.read(path, format="ascii.cds", readme=str(path.parent / layout.readme), guess=False)
         case "text":
             return _delimited(_lines(path, layout.encoding), wanted, layout)
-        case described:
-            return Table.read(_lines(path, layout.encoding), format=f"ascii.{described}", guess=False)
+        case _:
+            return Table.read(_lines(path, layout.encoding), format=f"ascii.{form}", guess=False)
 
 
 def _format(path: Path, readme: Path) -> Format:

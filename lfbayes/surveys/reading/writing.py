@@ -74,8 +74,8 @@ def _write_toml(keys: dict[str, Any], path: Path) -> None:
 
 
 def _write_table(catalogue: Table, stem: Path) -> str:
-    table = Table(catalogue, copy=False)
-    table.meta = {}
+    # A column of numbers goes first, since a line that starts with an id such as "#3" is a comment.
+    table = Table(sorted(catalogue.itercols(), key=lambda column: column.dtype.kind != "f"), copy=False)
     large = sum(column.size for column in table.itercols()) > _LARGEST_TEXT_TABLE
     distinct = len({name.lower() for name in table.colnames}) == len(table.colnames)
     if large and distinct and all(map(_fits_can_hold, table.itercols())):
