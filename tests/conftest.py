@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+os.environ["LFBAYES_MIRROR"] = "offline:"  # a missing catalogue must fail a test, not be downloaded
 matplotlib.use("agg")
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
