@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import astropy.units as u
 import numpy as np
 from scipy.interpolate import LinearNDInterpolator
+from threadpoolctl import threadpool_limits
 
 from lfbayes import limits
 from lfbayes.errors import InputError, unknown
@@ -279,7 +280,11 @@ class SelectionMap(Part):
     def _surface(self) -> LinearNDInterpolator:
         order = np.lexsort((self._log_l, self.z))  # the triangles must not depend on the order of rows
         points = np.column_stack([self._log_l, self.z])[order]
-        return LinearNDInterpolator(points, self.probability[order], fill_value=0, rescale=True)
+        surface = LinearNDInterpolator(points, self.probability[order], fill_value=0, rescale=True)
+        # The first use inverts a tiny matrix for each triangle, which is very slow in competing threads.
+        with threadpool_limits(1):
+            surface(points[0])
+        return surface
 
     def __call__(self, x: Array, log_l: Array, z: Array) -> Array:
         return np.asarray(self._surface(log_l, z))
