@@ -8,7 +8,7 @@ import numpy as np
 
 from lfbayes.inference import importance, peaks
 from lfbayes.inference.importance import Weighted
-from lfbayes.inference.mixture import normalised, resample
+from lfbayes.inference.weights import log_sum, normalised, resample
 from lfbayes.inference.smc import temper
 from lfbayes.inference.target import Target
 from lfbayes.numerics import Array
@@ -98,7 +98,7 @@ def _sample(
     """Weighted draws, other high points in the prior's own coordinates, and diagnostics."""
     population, trail = temper(target, particles, rng, lambda beta: report("tempering", 0.6 * beta**0.15))
     report("adapting", 0.6)
-    proposal = importance.proposal_for(population.x, np.full(particles, 1 / particles), rng)
+    proposal = importance.proposal_for(population.x, np.full(particles, 1 / particles))
     proposal, others = peaks.scout(target, trail, population.x, proposal, population.log_evidence, rng)
     steered = target.use(frozen=False)
     proposal, drawn = importance.adapt(target, proposal, rng)
@@ -129,11 +129,11 @@ def _sample(
         "temperatures": population.stages,
         "last_inverse_temperature": population.beta,
         "smc_minus_importance": 0.0 if steered else population.log_evidence - drawn.log_evidence,
-        "importance_draws": len(drawn.x),
+        "importance_draws": drawn.attempts,
         "importance_size": drawn.size,
         "largest_weight": normalised(drawn.log_weights).max(),
         "grid_nodes": target.quadrature.grid.size,
-        "quadrature_offset": np.logaddexp.reduce(misfit) - np.log(len(misfit)),
+        "quadrature_offset": log_sum(misfit) - np.log(len(misfit)),
         "quadrature_scatter": np.std(misfit),
         "quadrature_error": error,
     }

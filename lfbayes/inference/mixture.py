@@ -1,29 +1,17 @@
 """A mixture of Student-t distributions, fitted to weighted points, to propose from."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.special import gammaln
 
+from lfbayes.inference.weights import log_sum
 from lfbayes.numerics import Array
 
-
-def normalised(log_weights: Array) -> Array:
-    """Weights that sum to one."""
-    weights = np.exp(log_weights - log_weights.max())
-    return np.asarray(weights / weights.sum())
-
-
-def effective_size(log_weights: Array) -> float:
-    """Kish's effective sample size."""
-    return float(1 / np.sum(normalised(log_weights) ** 2)) if np.isfinite(log_weights.max()) else 0.0
-
-
-def resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Indices by systematic resampling, which repeats points as seldom as any unbiased way can."""
-    total = np.cumsum(weights)
-    return np.searchsorted(total, (rng.random() + np.arange(count)) / count * total[-1])
+# Where a cluster may be cut, in standard deviations, and the mean ln density that a Gaussian loses by it.
+_CUTS, _GAUSSIAN_LOSS = np.array([-1.0, 0, 1]), np.array([0.115, 0.187, 0.115])
+_pairs = cache(np.triu_indices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +46,7 @@ class Mixture:
         nu, d = self.freedom, x.shape[1]
         constant = gammaln((nu + d) / 2) - gammaln(nu / 2) - d / 2 * np.log(nu * np.pi)
         terms = self._whitening[2][:, None] - (nu + d) / 2 * np.log1p(self._distances(x) / nu)
-        top = terms.max(axis=0)
-        return np.asarray(constant + top + np.log(np.exp(terms - top).sum(axis=0)))
+        return np.asarray(constant + log_sum(terms))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Independent points."""
@@ -69,67 +56,92 @@ class Mixture:
         points = [
             mean + part @ factor.T for mean, factor, part in zip(self.means, self.factors, parts, strict=True)
         ]
-        return np.concatenate(points)[rng.permutation(count)]
+        return np.concatenate(points)
 
-    def widened(self, share: float, by: float) -> "Mixture":
-        """The mixture with a share of its mass in wider copies of its components, to guard the tails."""
-        return self.joined(Mixture(self.shares, self.means, by * self.factors, self.freedom), share)
-
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
-        """The mixture with a share of its mass given to another."""
-        return Mixture(
-            np.append((1 - share) * self.shares, share * other.shares),
-            np.vstack([self.means, other.means]),
-            np.vstack([self.factors, other.factors]),
-            self.freedom,
-        )
+    def widened(self, by: float) -> "Mixture":
+        """The mixture with every component so many times wider."""
+        return Mixture(self.shares, self.means, by * self.factors, self.freedom)
 
     @classmethod
-    def fit(
-        cls, x: Array, weights: Array, most: int, freedom: float, rng: np.random.Generator, steps: int = 6
-    ) -> "Mixture":
-        """Fit at most so many components, as the effective number of points allows, by Gaussian EM."""
-        held = weights > 1e-3 / len(weights)
-        x, weights = x[held], weights[held] / weights[held].sum()
-        d, size = x.shape[1], 1 / np.sum(weights**2)
+    def of(cls, x: Array, weights: Array, belonging: Array, freedom: float) -> "Mixture":
+        """The mixture with the means and covariances of clusters of weighted points."""
         centre = weights @ x
-        x = x - centre
-        count = int(np.clip(size / (3 * d + d * d / 2), 1, most))
-        belonging = _seed_clusters(x / np.sqrt(weights @ x**2 + 1e-300), weights, count, rng)
-        products = (x[:, :, None] * x[:, None, :]).reshape(len(x), -1)
-        for step in range(steps):
-            mixture = cls._from_clusters(x, products, belonging * weights, size, freedom)
-            if count == 1 or step == steps - 1:
-                break
-            terms = mixture._whitening[2][:, None] - 0.5 * mixture._distances(x)
-            belonging = np.exp(terms - terms.max(axis=0))
-            belonging /= belonging.sum(axis=0)
-        return cls(mixture.shares, mixture.means + centre, mixture.factors, freedom)
+        own = cls._from_clusters(
+            x - centre, belonging * weights @ _moments(x - centre), 1 / np.sum(weights**2)
+        )
+        return cls(own.shares, own.means + centre, own.factors, freedom)
 
     @classmethod
-    def _from_clusters(
-        cls, x: Array, products: Array, weights: Array, size: float, freedom: float
-    ) -> "Mixture":
-        weights = weights[weights.sum(axis=1) > 1e-4]
-        shares, d = weights.sum(axis=1), x.shape[1]
-        means = weights @ x / shares[:, None]
-        covariances = (weights @ products / shares[:, None]).reshape(-1, d, d) - means[:, :, None] * means[
-            :, None
-        ]
+    def _from_clusters(cls, x: Array, sums: Array, size: float) -> "Mixture":
+        shares, means, covariances = _gaussians(sums[sums[:, 0] > 1e-4], x.shape[1])
         # A few imagined points with the average covariance keep a small cluster from collapsing.
         typical = np.tensordot(shares, covariances, 1)
         typical += np.diag(1e-7 * np.diag(typical) + 1e-18 + 1e-12 * np.max(x**2, axis=0))
         imagined = (2 / (2 + size * shares))[:, None, None]
         covariances = (1 - imagined) * covariances + imagined * typical
-        return cls(shares / shares.sum(), means, np.linalg.cholesky(covariances), freedom)
+        return cls(shares / shares.sum(), means, np.linalg.cholesky(covariances), np.inf)
 
 
-def _seed_clusters(x: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Which cluster each point is nearest to, as (cluster, point), with centres spread as in k-means++."""
-    distances, nearest = [], np.ones(len(x))
-    norms = np.einsum("nd,nd->n", x, x)
-    for _ in range(count):
-        chosen = resample(weights * nearest + 1e-300, 1, rng)[0]
-        distances.append(np.maximum(norms - 2 * x @ x[chosen] + norms[chosen], 0))
-        nearest = distances[0] if len(distances) == 1 else np.minimum(nearest, distances[-1])
-    return np.asarray(np.argmin(distances, axis=0) == np.arange(count)[:, None], dtype=float)
+def cluster(x: Array, weights: Array, most: int, steps: int) -> Array:
+    """How much each point belongs to each of at most so many Gaussian clusters, as (cluster, point)."""
+    x, size = x - weights @ x, 1 / np.sum(weights**2)
+    moments = _moments(x)
+    belonging = _split_clusters(x, moments, weights, size, most)
+    for _ in range(steps if len(belonging) > 1 else 0):
+        mixture = Mixture._from_clusters(x, belonging * weights @ moments, size)
+        terms = mixture._whitening[2][:, None] - 0.5 * mixture._distances(x)
+        belonging = np.exp(np.maximum(terms - terms.max(axis=0), -50))
+        belonging /= belonging.sum(axis=0)
+    return belonging
+
+
+def _moments(x: Array) -> Array:
+    """1, x and the distinct products of x, for each point: their sums describe a Gaussian."""
+    first, second = _pairs(x.shape[1])
+    return np.column_stack([np.ones(len(x)), x, x[:, first] * x[:, second]])
+
+
+def _gaussians(sums: Array, d: int) -> tuple[Array, Array, Array]:
+    """The weights, means and covariances that sums of `_moments` describe."""
+    shares, scaled = sums[:, 0], sums / np.maximum(sums[:, :1], 1e-12)
+    means, covariances = scaled[:, 1 : d + 1], np.empty((len(sums), d, d))
+    first, second = _pairs(d)
+    covariances[:, first, second] = covariances[:, second, first] = scaled[:, d + 1 :]
+    return shares, means, covariances - means[:, :, None] * means[:, None]
+
+
+def _split_clusters(x: Array, moments: Array, weights: Array, size: float, most: int) -> Array:
+    """Which cluster each point is in, as (cluster, point).
+
+    Each step makes the cut along one coordinate that gains most over what cutting a Gaussian would. So the
+    clusters follow curved ridges and separate peaks, and none is spent on what is Gaussian already.
+    """
+    d = x.shape[1]
+    fewest, overfit = (2 * d + 6) / size, 0.6 * moments.shape[1] / size
+
+    def best_cut(members: Array) -> tuple[float, Array, Array]:
+        weighted = moments[members] * weights[members, None]
+        whole = weighted.sum(axis=0, keepdims=True)
+        _, mean, covariance = _gaussians(whole, d)
+        cuts = mean + _CUTS[:, None] * np.sqrt(np.maximum(np.diagonal(covariance[0]), 0))
+        below = (x[members].T < cuts[..., None]).reshape(-1, len(members))
+        sums = below.astype(float) @ weighted
+        shares, _, covariances = _gaussians(np.vstack([sums, whole - sums, whole]), d)
+        with np.errstate(all="ignore"):
+            score = shares * (np.log(shares) - 0.5 * np.linalg.slogdet(covariances)[1])
+        score = np.where(np.isfinite(score) & (shares > fewest), score, -np.inf)
+        gains = score[:-1].reshape(2, -1).sum(axis=0) + shares[-1] * np.repeat(_GAUSSIAN_LOSS, d)
+        best = np.argmax(gains)
+        return gains[best] - score[-1] if np.isfinite(score[-1]) else -np.inf, members, below[best]
+
+    clusters = [best_cut(np.arange(len(x)))]
+    while len(clusters) < most:
+        clusters.sort(key=lambda cluster: cluster[0])
+        if clusters[-1][0] < overfit:
+            break
+        _, members, below = clusters.pop()
+        clusters += [best_cut(members[below]), best_cut(members[~below])]
+    belonging = np.zeros((len(clusters), len(x)))
+    for row, (_, members, _) in zip(belonging, clusters, strict=True):
+        row[members] = 1
+    return belonging

@@ -5,8 +5,9 @@ from scipy.special import ndtr, ndtri
 
 from lfbayes.inference.climb import climb
 from lfbayes.inference.mixture import Mixture
-from lfbayes.inference.smc import log_gaussian
+from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
+from lfbayes.inference.weights import log_gaussian
 from lfbayes.numerics import Array
 
 _SCOUTS = 32
@@ -22,10 +23,10 @@ def scout(
     target: Target,
     trail: Array,
     particles: Array,
-    proposal: Mixture,
+    proposal: Proposal,
     log_evidence: float,
     rng: np.random.Generator,
-) -> tuple[Mixture, Array]:
+) -> tuple[Proposal, Array]:
     """Climb from particles of all temperatures, and add to the proposal any peak that it would miss.
 
     A narrow peak can hold most of the evidence and yet none of the particles at middling temperatures.
@@ -44,8 +45,8 @@ def scout(
         factors = np.linalg.cholesky(
             (axes * sizes[:, None] @ axes.transpose(0, 2, 1))[missed] + 1e-13 * np.eye(len(axes[0]))
         )
-        found = Mixture(np.full(missed.sum(), 1 / missed.sum()), peaks[missed], factors, proposal.freedom)
-        proposal = proposal.joined(found, 0.3)
+        found = Mixture(np.full(missed.sum(), 1 / missed.sum()), peaks[missed], factors, freedom=5)
+        proposal = proposal.joined(Proposal([(1.0, found, np.zeros(target.dimensions, bool))]), 0.3)
     return proposal, peaks[heights > heights.max() - 2 * _NEGLIGIBLE]
 
 

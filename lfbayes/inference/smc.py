@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lfbayes.errors import InputError
-from lfbayes.inference.mixture import Mixture, effective_size, normalised, resample
+from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
+from lfbayes.inference.weights import largest_power, log_gaussian, log_sum, normalised, resample
 from lfbayes.numerics import Array
 
 _KEPT = 0.5  # of the effective size, at each temperature
@@ -32,22 +33,6 @@ class Population:
     stages: int = 0
 
 
-def log_gaussian(x: Array) -> Array:
-    """ln of the unit Gaussian's density."""
-    return np.asarray(-0.5 * np.einsum("nd,nd->n", x, x) - x.shape[1] / 2 * np.log(2 * np.pi))
-
-
-def next_step(log_weight: Array, most: float, size: float) -> float:
-    """The largest power of the weights, up to `most`, that leaves them an effective size."""
-    if effective_size(most * log_weight) >= size:
-        return most
-    low, high = -60.0, np.log2(most)  # in logarithms, as log-likelihoods under a prior span many decades
-    for _ in range(12):
-        middle = (low + high) / 2
-        low, high = (middle, high) if effective_size(2**middle * log_weight) >= size else (low, middle)
-    return float(2**low)
-
-
 def temper(
     target: Target, particles: int, rng: np.random.Generator, report: Callable[[float], None]
 ) -> tuple[Population, Array]:
@@ -58,7 +43,7 @@ def temper(
     population, trail = _from_prior(target, particles, rng), []
     next_check = 0.002 * min(1, 5000 / max(len(target.quadrature.likelihood.sample), 1)) ** 0.5
     while population.beta < 1 and population.stages < _MOST_STAGES:
-        step = next_step(population.log_weight, 1 - population.beta, _KEPT * len(population.x))
+        step = largest_power(population.log_weight, 1 - population.beta, _KEPT * len(population.x))
         beta = 1.0 if step == 1 - population.beta else population.beta + step
         log_weights = step * population.log_weight
         if beta >= next_check:
@@ -100,26 +85,31 @@ def _advance(
 ) -> None:
     """Reweight to a new temperature, resample, and move until few particles are still copies."""
     weights = normalised(log_weights)
-    population.log_evidence += float(np.logaddexp.reduce(log_weights) - np.log(len(weights)))
-    proposal = Mixture.fit(population.x, weights, most=8, freedom=8, rng=rng)
-    chosen = resample(weights, particles, rng)
+    population.log_evidence += float(log_sum(log_weights) - np.log(len(weights)))
+    proposal = Proposal.fit(population.x, weights, most=6, steps=2)
+    chosen = rng.permutation(resample(weights, particles, rng))
     x, log_weight = population.x[chosen], population.log_weight[chosen]
 
-    def try_moving(proposed: Array, log_ratio: Array | float) -> Array:
+    def try_moving(which: Array, proposed: Array, log_ratio: Array | float) -> Array:
         new = target(proposed)
-        gain = beta * (new - log_weight) + log_gaussian(proposed) - log_gaussian(x) + log_ratio
-        accepted = gain > -rng.exponential(size=particles)
-        x[accepted], log_weight[accepted] = proposed[accepted], new[accepted]
-        return np.asarray(accepted)
+        gain = beta * (new - log_weight[which]) + log_gaussian(proposed) - log_gaussian(x[which]) + log_ratio
+        accepted = gain > -rng.exponential(size=len(which))
+        x[which[accepted]], log_weight[which[accepted]] = proposed[accepted], new[accepted]
+        return np.asarray(which[accepted])
 
-    unmoved, scale = np.ones(particles, bool), 1.2 / np.sqrt(target.dimensions)
+    unmoved, scale = np.ones(particles, bool), 2 / np.sqrt(target.dimensions)
     for sweep in range(_MOST_SWEEPS):
         proposed = proposal.draw(particles, rng)
-        unmoved &= ~try_moving(proposed, proposal.log_density(x) - proposal.log_density(proposed))
+        which = rng.permutation(particles)[: len(proposed)]
+        here, there = np.split(proposal.log_density(np.vstack([x[which], proposed])), 2)
+        unmoved[try_moving(which, proposed, here - there)] = False
         if sweep and unmoved.mean() < _UNMOVED:
             break
         # Steps along differences between particles reach what the mixture has missed.
-        difference = x[rng.permutation(particles)] - x[rng.permutation(particles)]
-        try_moving(x + scale * 10 ** rng.uniform(-0.8, 0.1, (particles, 1)) * difference, 0.0)
+        if sweep % 2 == 0:
+            difference = x[rng.permutation(particles)] - x[rng.permutation(particles)]
+            try_moving(
+                np.arange(particles), x + scale * 10 ** rng.uniform(-0.8, 0, (particles, 1)) * difference, 0.0
+            )
     population.x, population.log_weight, population.beta = x, log_weight, beta
     population.stages += 1

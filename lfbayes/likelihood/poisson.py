@@ -28,7 +28,7 @@ from lfbayes.surveys.redshifts import gaussian_density
 from lfbayes.surveys.sample import Sample
 
 _TINY = 1e-300
-_VALUES_AT_ONCE = 120_000
+_VALUES_AT_ONCE = 200_000
 
 
 class Likelihood:

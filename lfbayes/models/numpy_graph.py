@@ -13,7 +13,7 @@ import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Pow, Softplus
+from pytensor.scalar import Clip, Pow, Softplus
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
@@ -21,6 +21,10 @@ from pytensor.tensor.math import Dot, Sum
 from lfbayes.numerics import Array
 
 type Step = Callable[..., Any]
+
+# glibc hands every large array back to the system, and page-faults on the next, until it has seen a
+# larger one freed. Freeing one now makes the arithmetic here up to four times faster.
+np.empty(2**21)
 
 
 def numpy_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Array]]:
@@ -64,13 +68,23 @@ def _value(variable: Variable) -> Any:
 
 
 def _softplus(x: Array) -> Array:
+    if np.size(x) > 1 and x.max() < 700:
+        result = np.exp(x)
+        return np.log1p(result, out=result)
     # Beyond 40 the correction is below rounding, and the cap keeps exp from overflowing.
     return np.maximum(x, np.log1p(np.exp(np.minimum(x, 40))))
 
 
 def _log_add_exp(*terms: Array) -> Array:
-    # np.logaddexp is not vectorised, and is ten times slower. fmin turns the NaN of ∞ − ∞ into 0.
-    return reduce(lambda a, b: np.maximum(a, b) + np.log1p(np.exp(np.fmin(-abs(a - b), 0))), terms)
+    def pair(a: Array, b: Array) -> Array:
+        # np.logaddexp is not vectorised, and is ten times slower. The floor spares exp its slow
+        # underflows, and takes the place of the NaN of ∞ − ∞.
+        larger, gap = np.maximum(a, b), np.asarray(np.minimum(a, b), dtype=float)
+        gap -= larger
+        np.exp(np.fmax(gap, -40, out=gap), out=gap)
+        return np.add(np.log1p(gap, out=gap), larger, out=gap)
+
+    return reduce(pair, terms)
 
 
 def _step(node: Apply) -> Step:
@@ -104,6 +118,8 @@ def _ufunc(node: Apply) -> Step | None:
     scalar, dtype = node.op.scalar_op, node.outputs[0].dtype
     if isinstance(scalar, Softplus):
         return _softplus
+    if isinstance(scalar, Clip) and dtype == "float64":
+        return lambda x, low, high: np.clip(x, low, high, dtype=float)
     spec = node.op.nfunc_spec or getattr(scalar, "nfunc_spec", None)
     if spec is None or dtype != "float64" or all(x.dtype != "float64" for x in node.inputs):
         return None  # PyTensor and NumPy promote other types differently

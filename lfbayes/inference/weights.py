@@ -1,0 +1,45 @@
+"""Importance weights."""
+
+import numpy as np
+
+from lfbayes.numerics import Array
+
+
+def normalised(log_weights: Array) -> Array:
+    """Weights that sum to one."""
+    weights = np.exp(log_weights - log_weights.max())
+    return np.asarray(weights / weights.sum())
+
+
+def effective_size(log_weights: Array) -> float:
+    """Kish's effective sample size."""
+    return float(1 / np.sum(normalised(log_weights) ** 2)) if np.isfinite(log_weights).any() else 0.0
+
+
+def log_sum(log_terms: Array) -> Array:
+    """ln Σ exp over the first axis, without the overhead of SciPy's checks."""
+    top = np.maximum(log_terms.max(axis=0), -1e300)
+    with np.errstate(divide="ignore"):
+        return np.asarray(top + np.log(np.exp(log_terms - top).sum(axis=0)))
+
+
+def resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Indices by systematic resampling, which repeats points as seldom as any unbiased way can."""
+    total = np.cumsum(weights)
+    return np.searchsorted(total, (rng.random() + np.arange(count)) / count * total[-1])
+
+
+def largest_power(log_weights: Array, most: float, size: float) -> float:
+    """The largest power of the weights, up to `most`, that leaves them an effective size."""
+    if effective_size(most * log_weights) >= size:
+        return most
+    low, high = -60.0, np.log2(most)  # in logarithms, as log-likelihoods under a prior span many decades
+    for _ in range(12):
+        middle = (low + high) / 2
+        low, high = (middle, high) if effective_size(2**middle * log_weights) >= size else (low, middle)
+    return float(2**low)
+
+
+def log_gaussian(x: Array) -> Array:
+    """ln of the unit Gaussian's density."""
+    return np.asarray(-0.5 * np.einsum("nd,nd->n", x, x) - x.shape[1] / 2 * np.log(2 * np.pi))
