@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lfbayes.commands import cards
+from lfbayes.commands import cards, fitting
 from lfbayes.errors import InputError
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(fitting.app)
 app.add_typer(cards.app)
 
 

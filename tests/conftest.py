@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import matplotlib
+import pytensor  # noqa: F401  It raises the recursion limit, which Hypothesis forbids during a test.
 import pytest
 from hypothesis import settings
 

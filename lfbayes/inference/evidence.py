@@ -1,6 +1,5 @@
 """A whole run: SMC finds the posterior, importance sampling measures it, the exact likelihood checks it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,18 +7,16 @@ import numpy as np
 
 from lfbayes.inference import importance, peaks
 from lfbayes.inference.importance import Weighted
-from lfbayes.inference.weights import log_sum, normalised, resample
+from lfbayes.inference.progress import Report
 from lfbayes.inference.smc import temper
 from lfbayes.inference.target import Target
+from lfbayes.inference.weights import log_sum, normalised, resample
 from lfbayes.numerics import Array
 
 # How far the approximate ln 𝓛 may scatter about the exact one. No posterior mean moves by more sds than that.
 QUADRATURE_TOLERANCE = 0.03
 _CHECKED = 48
 _ATTEMPTS = 3
-
-# Takes the name of a stage, and the fraction of the whole fit that is done.
-type Report = Callable[[str, float], None]
 
 
 @dataclass

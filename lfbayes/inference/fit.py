@@ -3,23 +3,20 @@
 import logging
 import secrets
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import xarray as xr
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
 from lfbayes.errors import FitWarning, InputError, unknown
 from lfbayes.inference.coordinates import Coordinates
-from lfbayes.inference.evidence import Report, run_smc
+from lfbayes.inference.evidence import run_smc
 from lfbayes.inference.nuts import run_nuts
+from lfbayes.inference.progress import progress_bar
 from lfbayes.inference.result import Result, assemble, model_of, other_priors_of, sample_of
 from lfbayes.inference.target import Target
 from lfbayes.likelihood.potential import build_model
@@ -83,7 +80,7 @@ def fit(
             outcome = run_nuts(coordinates, CHAINS, each, rng, progress)
             _log.warning("%s was sampled by NUTS, which gives no evidence: ln Z, AIC and BIC are NaN.", name)
         else:
-            with _progress_bar(name, progress) as report:
+            with progress_bar(name, progress) as report:
                 outcome = run_smc(Target(coordinates, rng), CHAINS, each, particles, rng, report)
     result = assemble(
         built, outcome, {"seed": int(seed), "sampler": sampler, "chains": CHAINS, "draws": each}
@@ -122,13 +119,3 @@ def _as_pymc(
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-@contextmanager
-def _progress_bar(name: str, shown: bool) -> Iterator[Report]:
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not (shown and (console.is_terminal or console.is_jupyter))
-    ) as bar:
-        task = bar.add_task(escape(name), total=1)
-        yield lambda stage, done: bar.update(task, description=escape(f"{name}: {stage}"), completed=done)

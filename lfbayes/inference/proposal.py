@@ -27,7 +27,7 @@ class Proposal:
     @classmethod
     def fit(cls, x: Array, weights: Array, most: int, steps: int) -> "Proposal":
         """Cover weighted points with at most so many clusters, and guard their tails with wide ones."""
-        held = weights > 1e-3 / len(weights)
+        held = weights >= 1e-3 * weights.mean()
         x, weights = x[held], weights[held] / weights[held].sum()
         warped = weights @ (x - weights @ x) ** 2 < _CONSTRAINED**2
         quantiles, freedom = np.where(warped, ndtr(x), x), 6.0 + x.shape[1]

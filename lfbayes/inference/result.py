@@ -80,9 +80,14 @@ def assemble(built: pm.Model, outcome: Outcome, settings: dict[str, Any]) -> Res
     }
     for number, survey in enumerate(sample.surveys):
         groups[f"sources_{number}"] = to_dataset(survey.catalogue).assign_attrs(survey=survey.name)
-    result = xr.DataTree.from_dict(groups)
-    result.encoding["model"] = parameters.model  # in memory only: it may hold the user's code
+    result = with_code(xr.DataTree.from_dict(groups), parameters.model)
     result["diagnostics"]["log_phi_probe"] = xr.DataArray(probe(result, parameters), dims="probe")
+    return result
+
+
+def with_code(result: Result, model: Model) -> Result:
+    """The result with its model attached. That stays in memory, as it may hold the user's own code."""
+    result.encoding["model"] = model
     return result
 
 

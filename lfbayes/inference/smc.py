@@ -12,7 +12,14 @@ import numpy as np
 from lfbayes.errors import InputError
 from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
-from lfbayes.inference.weights import largest_power, log_gaussian, log_sum, normalised, resample
+from lfbayes.inference.weights import (
+    effective_size,
+    largest_power,
+    log_gaussian,
+    log_sum,
+    normalised,
+    resample,
+)
 from lfbayes.numerics import Array
 
 _KEPT = 0.5  # of the effective size, at each temperature
@@ -52,6 +59,9 @@ def temper(
             if target.refine(target.evaluate(checked).plain, 0.5 / beta):
                 old, population.log_weight = population.log_weight, target(population.x)
                 log_weights = beta * population.log_weight - population.beta * old
+                if effective_size(log_weights) < particles / 10:  # they had followed the old grid's errors
+                    population = _from_prior(target, particles, rng)
+                    continue
         _advance(population, beta, log_weights, particles, target, rng)
         trail.append(population.x[:: particles // 4][:4].copy())
         report(beta)
@@ -86,8 +96,16 @@ def _advance(
     """Reweight to a new temperature, resample, and move until few particles are still copies."""
     weights = normalised(log_weights)
     population.log_evidence += float(log_sum(log_weights) - np.log(len(weights)))
-    proposal = Proposal.fit(population.x, weights, most=6, steps=2)
     chosen = rng.permutation(resample(weights, particles, rng))
+    # Each half moves by a proposal fitted to the other. A proposal fitted to the particles that it moves
+    # overrates where they stand, and so drains the tails and small peaks.
+    halves = [
+        (
+            np.flatnonzero(chosen % 2 != own),
+            Proposal.fit(population.x[own::2], weights[own::2], most=6, steps=2),
+        )
+        for own in (0, 1)
+    ]
     x, log_weight = population.x[chosen], population.log_weight[chosen]
 
     def try_moving(which: Array, proposed: Array, log_ratio: Array | float) -> Array:
@@ -99,10 +117,13 @@ def _advance(
 
     unmoved, scale = np.ones(particles, bool), 2 / np.sqrt(target.dimensions)
     for sweep in range(_MOST_SWEEPS):
-        proposed = proposal.draw(particles, rng)
-        which = rng.permutation(particles)[: len(proposed)]
-        here, there = np.split(proposal.log_density(np.vstack([x[which], proposed])), 2)
-        unmoved[try_moving(which, proposed, here - there)] = False
+        moves = []
+        for members, proposal in halves:
+            proposed = proposal.draw(len(members), rng)
+            which = rng.permutation(members)[: len(proposed)]
+            here, there = np.split(proposal.log_density(np.vstack([x[which], proposed])), 2)
+            moves.append((which, proposed, here - there))
+        unmoved[try_moving(*(np.concatenate(part) for part in zip(*moves, strict=True)))] = False
         if sweep and unmoved.mean() < _UNMOVED:
             break
         # Steps along differences between particles reach what the mixture has missed.

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from lfbayes.errors import InputError
-from lfbayes.inference.result import FORMAT, Result, checked, frame_of, model_of, parameters_of, probe
+from lfbayes.inference.result import FORMAT, Result, checked, model_of, parameters_of, probe, with_code
 from lfbayes.models.forms import Own
 from lfbayes.models.model import ModelLike
 from lfbayes.models.model import model as make_model
@@ -66,21 +66,20 @@ def load(path: str | PathLike[str], model: ModelLike | None = None) -> Result:
         raise InputError(f"{path} is damaged: it has no {', '.join(missing)}. {mend}")
     if result.attrs.pop("checksum", None) not in (None, _checksum(result)):
         raise InputError(f"{path} is damaged: its contents changed after it was saved. {mend}")
-    return result if model is None else with_model(result, model)
+    return result if model is None else _with_model(result, model)
 
 
-def with_model(result: Result, model: ModelLike) -> Result:
+def _with_model(result: Result, model: ModelLike) -> Result:
     """The result with the code of a user's own model attached, if that is the code that it was fitted with."""
     stored = model_of(result)
     form = Own.of(model) if callable(model) else make_model(model).form
     try:
-        result.encoding["model"] = replace(stored, form=form).within(frame_of(result))
+        with_code(result, replace(stored, form=form))
         if not np.allclose(
             probe(result, parameters_of(result)), result["diagnostics"]["log_phi_probe"], 1e-9, 1e-9, True
         ):
             raise InputError("it gives another φ")
     except InputError as error:
-        result.encoding["model"] = stored
         raise InputError(
             f"That is not the model {stored.name!r} that this result was fitted with: {error}"
         ) from None

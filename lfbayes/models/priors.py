@@ -253,7 +253,7 @@ def overridden(priors: Mapping[str, Prior], changes: Mapping[str, Prior]) -> dic
     for name, prior in priors.items():
         if (
             isinstance(prior, Ordered)
-            and name in changes
+            and not isinstance(result[name], Ordered)
             and isinstance(larger := result[prior.partner], Larger)
         ):
             result[prior.partner] = Ordered(*larger.bounds, partner=name, below=False)

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from lfbayes.numerics import Array, Range
 from lfbayes.surveys.catalogue import values
 from lfbayes.surveys.redshifts import Redshifts
-from lfbayes.surveys.selection import FluxCurve, FluxLimit, RedshiftCompleteness, RedshiftWindows
+from lfbayes.surveys.selection import ROUNDING, FluxCurve, FluxLimit, RedshiftCompleteness, RedshiftWindows
 from lfbayes.surveys.survey import Survey
 
 _REPRESENTATIVES = 16
@@ -94,7 +94,7 @@ class Detection:
         if not self.noisy:
             return self.curve(x) * ((x >= low) & (x <= high))
         chance = self.curve(x)
-        if np.isfinite(low):
+        if low > self.faintest + ROUNDING:
             # A curve already holds the chance of passing the survey's own cut, and of two cuts on one
             # measured flux only the tighter acts. So the limit matters only where it is the tighter.
             clear = np.log10(10**low + 3 * self.noise_near(low, np.array(10**low)).max())

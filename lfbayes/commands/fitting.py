@@ -1,0 +1,170 @@
+"""Commands that fit, simulate and calibrate."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import lfbayes as lfb
+from lfbayes.commands.options import (
+    OneModel,
+    Priors,
+    SampleCard,
+    Scheduler,
+    Seed,
+    Shape,
+    Workers,
+    assignments,
+    dask_client,
+    named_model,
+)
+from lfbayes.errors import InputError
+from lfbayes.mocks.demo import DEMO_MODEL, DEMO_PARAMETERS
+
+app = typer.Typer()
+
+
+@app.command()
+def fit(
+    card: SampleCard,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            "--models",
+            "-m",
+            help="Repeatable, or a list with commas. The default is the paper's seven.",
+        ),
+    ] = None,
+    shape: Shape = None,
+    priors: Priors = None,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")] = Path(
+        "lfbayes-results"
+    ),
+    seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit models to a sample, save each result, and rank them. Run it again to resume."""
+    names = [name.strip() for listed in models or lfb.PAPER_MODELS for name in listed.split(",")]
+    chosen, changes = [named_model(name, shape) for name in dict.fromkeys(names)], assignments(priors)
+    sample = lfb.Sample.from_card(card)
+    with dask_client(scheduler) as client:
+        _fit_and_rank(sample, chosen, folder=out, priors=changes, seed=seed, workers=workers, client=client)
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")] = Path(
+        "lfbayes-demo"
+    ),
+    seed: Seed = 0,
+    workers: Workers = None,
+) -> None:
+    """Fit the paper's seven models to a mock of its eleven fields, rank them, and write a report."""
+    mock = lfb.simulate(lfb.Sample.from_card("slaus2024"), DEMO_MODEL, DEMO_PARAMETERS, seed=seed)
+    print(f"The sources are drawn from a stand-in {DEMO_MODEL} model, not from the paper's fit.")
+    results = _fit_and_rank(mock, lfb.PAPER_MODELS, folder=out, seed=seed, workers=workers)
+    print(f"Report: {lfb.report(results, out)}")
+
+
+def _fit_and_rank(sample: Any, models: Any, **options: Any) -> dict[str, Any]:
+    print(sample, end="\n\n", flush=True)
+    done = lfb.campaign(sample, models, **options)
+    results = done.results()
+    ranked = {name: result for name, result in results.items() if result.attrs["sampler"] == "smc"}
+    if ranked:
+        print(_ranking(lfb.compare(ranked)), end="\n\n")
+    for _, row in done.table.iterrows():
+        unranked = " (sampled by NUTS, which gives no evidence)" * (
+            row["model"] in results.keys() - ranked.keys()
+        )
+        print(f"{row['model']}: {row['status']}, {row['path'] or row['problem']}{unranked}")
+    if len(results) < len(done.table):
+        raise typer.Exit(1)
+    return results
+
+
+def _ranking(table: Any) -> str:
+    headings = {
+        "log_evidence": "ln Z",
+        "delta_log_evidence": "Δln Z",
+        "delta_log_evidence_error": "±",
+        "delta_aic": "ΔAIC",
+        "delta_bic": "ΔBIC",
+        "verdict": "verdict",
+    }
+    shown = (
+        table[list(headings)]
+        .rename(columns=headings)
+        .rename_axis(None)
+        .to_string(float_format="{:.2f}".format)
+    )
+    return "\n".join([shown, *(f"  {name}: {note}" for name, note in table["notes"].items() if note)])
+
+
+@app.command()
+def simulate(
+    card: SampleCard,
+    model: OneModel = DEMO_MODEL,
+    shape: Shape = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option("--set", "-s", help="NAME=VALUE for each parameter. ldde has stand-in defaults."),
+    ] = None,
+    like: Annotated[Path | None, typer.Option(help="A result file, whose model and best fit to use.")] = None,
+    out: Annotated[Path, typer.Option("--out", "-o", help="A new folder for the mock.")] = Path(
+        "lfbayes-mock"
+    ),
+    seed: Seed = 0,
+) -> None:
+    """Draw a mock of a sample, and write its catalogues and cards."""
+    from lfbayes.surveys.cards import write_cards
+
+    sample, chosen, defaults = lfb.Sample.from_card(card), named_model(model, shape), {}
+    if like is not None:
+        result = lfb.load(like)
+        chosen, best = lfb.model_of(result), result["maximum_likelihood"]
+        defaults = {name: best[name].values for name in chosen.priors if name in best}
+    elif chosen.name == DEMO_MODEL and sample.frame.regime == "radio":
+        defaults = DEMO_PARAMETERS
+    mock = lfb.simulate(sample, chosen, defaults | assignments(values), seed=seed)
+    print(f"{mock}\n\nSample card: {write_cards(mock, out)}")
+
+
+@app.command()
+def calibrate(
+    card: SampleCard,
+    model: OneModel = DEMO_MODEL,
+    shape: Shape = None,
+    priors: Priors = None,
+    mocks: Annotated[int, typer.Option(help="How many mocks to fit.")] = 200,
+    sources: Annotated[tuple[int, int], typer.Option(help="The fewest and most sources in a mock.")] = (
+        30,
+        10_000,
+    ),
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the ranks and their plot.")] = Path(
+        "lfbayes-calibration"
+    ),
+    seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Test on mocks of a sample's surveys that a model's error bars are right. Exits 1 if they are not."""
+    sample, chosen = lfb.Sample.from_card(card), named_model(model, shape)
+    table, figure = (out / f"{chosen.name}-seed{seed}.{ending}" for ending in ("nc", "pdf"))
+    if table.exists() or figure.exists():
+        raise InputError(f"{table.with_suffix('')} is already in use. Choose another --out or --seed.")
+    out.mkdir(parents=True, exist_ok=True)
+    with dask_client(scheduler) as client:
+        settings = {"mocks": mocks, "sources": sources, "seed": seed, "workers": workers, "client": client}
+        found = lfb.calibrate(sample, chosen, priors=assignments(priors), **settings)
+    found.to_netcdf(table)
+    lfb.plots.ranks(found).flat[0].figure.savefig(figure)
+    summary = found["coverage"].to_pandas().T.rename(columns="{:.0%} covers".format)
+    print(summary.assign(**{"p(uniform)": found["p_uniform"]}).to_string(float_format="{:.3f}".format))
+    passed = found["p_family"].item() > 0.01
+    print(
+        f"Family-wise p = {found['p_family'].item():.3g}: {'passed' if passed else 'FAILED'}. Wrote {table} and {figure}."
+    )
+    raise typer.Exit(not passed)

@@ -1,0 +1,58 @@
+"""Options that several commands share, and how their text is read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from lfbayes.errors import InputError
+
+SampleCard = Annotated[
+    str, typer.Argument(metavar="SAMPLE", help="A sample card: a bundled name, or a path.")
+]
+OneModel = Annotated[str, typer.Option("--model", "-m", help="The model's name.")]
+Shape = Annotated[str | None, typer.Option(help="saunders (the default), double_power_law or schechter.")]
+Priors = Annotated[
+    list[str] | None,
+    typer.Option("--prior", "-p", help="NAME=LOWER,UPPER, or NAME=VALUE to fix it. Repeatable."),
+]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same results.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Local processes. The default is one for each core.")
+]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to use instead.")]
+
+
+def assignments(texts: list[str] | None) -> dict[str, Any]:
+    """NAME=NUMBER and NAME=NUMBER,NUMBER as a dict."""
+    values: dict[str, Any] = {}
+    for text in texts or ():
+        name, _, listed = text.partition("=")
+        try:
+            numbers = [float(number) for number in listed.split(",")]
+        except ValueError:
+            raise InputError(f"Cannot read {text!r}. Write it as alpha=1.5 or alpha=0,3.") from None
+        values[name.strip()] = numbers[0] if len(numbers) == 1 else numbers
+    return values
+
+
+def named_model(name: str, shape: str | None) -> Any:
+    """A model by name. The shape applies to those that have one."""
+    from lfbayes.models.model import model
+
+    return model(name, shape=None if name.lower() in ("willott01", "flexible") else shape)
+
+
+@contextmanager
+def dask_client(scheduler: str | None) -> Iterator[Any]:
+    """A client of the scheduler, or None without one."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install lfbayes with its extra 'dask'.") from None
+    with Client(scheduler, timeout=10) as client:
+        yield client
