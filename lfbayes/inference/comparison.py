@@ -91,7 +91,7 @@ def _require_comparable(named: dict[str, Result]) -> None:
     for name, result in rest:
         if result.attrs["extra_data"] != first.attrs["extra_data"]:
             differing = ["data"]
-        elif _stored_alike(first, result):
+        elif stored_alike(first, result):
             continue
         else:
             ours, theirs = aspects(sample_of(first)), aspects(sample_of(result))
@@ -103,7 +103,7 @@ def _require_comparable(named: dict[str, Result]) -> None:
             )
 
 
-def _stored_alike(first: Result, second: Result) -> bool:
+def stored_alike(first: Result, second: Result) -> bool:
     """A quick test that passes results of the very same sample without rebuilding it."""
     sources = [name for name in first.children if name.startswith("sources_")]
     return first.attrs["sample"] == second.attrs["sample"] and all(

@@ -44,6 +44,13 @@ class Nodes:
         """Sums of these integrals. `owners` rises, and says which of `count` sums each goes into."""
         return Nodes(count, owners.astype(np.int32)[self.owner], self.log_l, self.z, self.weight)
 
+    def only(self, chosen: Array) -> "Nodes":
+        """The integrals at some rising positions."""
+        place = np.full(self.count, -1, np.int32)
+        place[chosen] = np.arange(len(chosen))
+        keep = (owner := place[self.owner]) >= 0
+        return Nodes(len(chosen), owner[keep], self.log_l[keep], self.z[keep], self.weight[keep])
+
     def joined(self, other: "Nodes") -> "Nodes":
         """Each integral plus its counterpart."""
         order = np.argsort(np.append(self.owner, other.owner), kind="stable")
@@ -51,6 +58,17 @@ class Nodes:
         return Nodes(
             self.count, *(np.append(getattr(self, name), getattr(other, name))[order] for name in names)
         )
+
+
+def redshift_cells(field: Field, fineness: float) -> Array:
+    """The edges of the cells in z, in each of which a source has two points."""
+    return field.frame.z_edges(round(_Z_CELLS * fineness))
+
+
+def flux_cells(fineness: float) -> Array:
+    """The edges of the cells in log(true / measured flux), in each of which a source has two points."""
+    step = _FLUX_CELL / fineness
+    return np.append(subdivide(np.array([-12, -1.0]), 2 * step), subdivide(np.array([-1, 6.0]), step)[1:])
 
 
 def redshift_points(field: Field, rows: Array, fineness: float, outliers: float) -> Ragged:
@@ -63,7 +81,7 @@ def redshift_points(field: Field, rows: Array, fineness: float, outliers: float)
     pieces = [(np.flatnonzero(exact), sources.z[rows[exact]], np.ones(exact.sum()))]
     positions = np.flatnonzero(~exact)
     low, high = sources.z_bounds(rows[positions], margin=5)
-    cells = field.frame.z_edges(round(_Z_CELLS * fineness))
+    cells = redshift_cells(field, fineness)
     edges = np.union1d(cells, field.detection.z_knots)
     share = outliers * redshifts.photometric[rows[positions]]
     flat = share * _outlier_density(field, rows[positions])
@@ -192,10 +210,7 @@ def _flux_points(field: Field, rows: Array, low: Array, high: Array, fineness: f
     if noise is not None and noise.fraction:
         floor, fraction = noise.floor_value / 10 ** sources.x[rows], noise.fraction
     low = np.maximum(low, field.detection.faintest - sources.x[rows])
-    step = _FLUX_CELL / fineness
-    cells = np.concatenate(
-        [subdivide(np.array([-12, -1.0]), 2 * step), subdivide(np.array([-1, 6.0]), step)[1:]]
-    )
+    cells = flux_cells(fineness)
     pieces = [(np.flatnonzero(exact), np.zeros(exact.sum()), np.ones(exact.sum()))]
     noisy = np.flatnonzero(~exact)
     for block in chunks(len(noisy), 2000):

@@ -66,7 +66,8 @@ class Grouping(Spec):
         low, high = self.bins[index]
         return low if np.isfinite(low) else high - 1
 
-    def _members(self, survey: Survey, index: int) -> Array:
+    def members(self, survey: Survey, index: int) -> Array:
+        """Which rows of a survey's catalogue are in a group."""
         cells = survey.catalogue[self.column]
         if self.bins is not None:
             return matches(cells, *self.bins[index])
@@ -82,14 +83,14 @@ class Grouping(Spec):
         known = is_known(survey.catalogue[self.column])
         selection = [*survey.selection, *(parts or share_kept(field, known))]
         survey = keep_rows(survey, known, f"no {self.column}", selection=selection)
-        grouped = np.any([self._members(survey, index) for index in range(len(self.names))], axis=0)
+        grouped = np.any([self.members(survey, index) for index in range(len(self.names))], axis=0)
         return keep_rows(survey, grouped, f"in no group of {self.column}")
 
     def member(self, survey: Survey, index: int) -> Survey:
         """A survey with the rows of one group."""
         if survey.catalogue is None:
             return survey
-        return keep_rows(survey, self._members(survey, index), f"in another group of {self.column}")
+        return keep_rows(survey, self.members(survey, index), f"in another group of {self.column}")
 
 
 def _checked_bins(bins: Any) -> list[list[float]]:
