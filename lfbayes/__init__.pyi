@@ -52,3 +52,5 @@ from .inference.differences import compare_groups as compare_groups
 from .inference.differences import group_differences as group_differences
 from .inference.sensitivity import prior_sensitivity as prior_sensitivity
 from .surveys.stellar_mass import MassRelation as MassRelation
+from . import plots as plots
+from .reporting.page import report as report

@@ -1,0 +1,23 @@
+"""The command that turns result files into a report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    results: Annotated[list[Path], typer.Argument(help="Result files, as lfbayes.save writes them.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("report"),
+) -> None:
+    """Write an HTML report, with its figures as PDF and its tables as LaTeX and ECSV."""
+    from lfbayes.inference.storage import load
+    from lfbayes.reporting.page import report as write_report
+
+    # The files' names label the results, as two may hold the same model. Alike names keep their folders.
+    distinct = len({path.stem for path in results}) == len(results)
+    named = {path.stem if distinct else str(path): load(path) for path in results}
+    print(f"Wrote {write_report(named, output)}")

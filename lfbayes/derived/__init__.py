@@ -1,0 +1,1 @@
+"""Result → xarray: densities, counts, binned estimates, predictive checks and source posteriors."""

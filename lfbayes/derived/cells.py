@@ -1,0 +1,87 @@
+"""Bins of redshift and luminosity, and the sources in them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lfbayes.derived.notation import Notation, bin_coordinates, bin_edges, luminosities, redshifts
+from lfbayes.derived.panels import bin_of
+from lfbayes.derived.sources import Catalogues
+from lfbayes.numerics import Array
+from lfbayes.surveys.sample import Sample
+
+_STEP = 0.5  # dex or magnitudes
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Rising edges in redshift and in log L, for each group of a sample."""
+
+    sample: Sample
+    z: Array
+    log_l: Array
+
+    @classmethod
+    def of(cls, sample: Sample, z_bins: Any, log_l_bins: Any, magnitude_bins: Any) -> "Cells":
+        """The bins that a user gave or, for None, the usual ones."""
+        frame, notation = sample.frame, Notation.of(sample.frame)
+        given = notation.pick(log_l_bins, magnitude_bins, "_bins")
+        if given is None:
+            low, high = np.sort(np.round(np.divide(frame.log_l_range, notation.step), 9))
+            given = np.unique(np.clip(_STEP * np.arange(low // _STEP, high // _STEP + 2), low, high))
+        edges = bin_edges(luminosities(given, frame, suffix="_bins"), f"{notation.name}_bins")
+        return cls(sample, redshift_bins(sample, z_bins), np.sort(notation.step * edges))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of groups, redshift bins and luminosity bins."""
+        return len(self.sample.groups) or 1, len(self.z) - 1, len(self.log_l) - 1
+
+    def locate(self, catalogues: Catalogues) -> Array:
+        """Each source's cell as (version, source), numbered flat over `shape`, or −1."""
+        in_z, in_l = bin_of(catalogues.z, self.z), bin_of(catalogues.log_l, self.log_l)
+        flat = (catalogues.group * self.shape[1] + in_z) * self.shape[2] + in_l
+        return np.where((in_z >= 0) & (in_l >= 0), flat, -1)
+
+    def total(self, places: Array, weights: Array | None = None) -> Array:
+        """The sum of the weights in each cell, as (version, group, z, log L)."""
+        size = int(np.prod(self.shape))
+        weights = np.ones(places.shape) if weights is None else weights
+        sums = [
+            np.bincount(own + 1, weight, size + 1)[1:] for own, weight in zip(places, weights, strict=True)
+        ]
+        return np.reshape(sums, (-1, *self.shape))
+
+    @property
+    def dims(self) -> tuple[str, str, str]:
+        """The names of the axes of `shape`."""
+        return "group", "z", Notation.of(self.sample.frame).name
+
+    def labelled(self, variables: dict[str, Any], **attrs: Any) -> xr.Dataset:
+        """Variables over `dims`, with coordinates in the user's notation."""
+        notation = Notation.of(self.sample.frame)
+        table = xr.Dataset(variables, attrs=attrs)
+        if notation.step < 0:
+            table = table.isel({notation.name: slice(None, None, -1)})
+        edges = notation.coordinate(np.sort(np.round(self.log_l / notation.step, 9)))
+        table = table.assign_coords(
+            bin_coordinates("z", self.z) | bin_coordinates(notation.name, edges.values, **edges.attrs)
+        )
+        return (
+            table.assign_coords(group=list(self.sample.groups)) if self.sample.groups else table.isel(group=0)
+        )
+
+
+def redshift_bins(sample: Sample, z_bins: Any) -> Array:
+    """A user's edges or, for None, up to six bins that span the sample and are finer where it is rich."""
+    if z_bins is not None:
+        return bin_edges(redshifts(z_bins, sample.frame, what="z_bins"), "z_bins")
+    z = np.concatenate([field.sources.z for field in sample.fields])
+    z = z[np.isfinite(z)]
+    count = next((bins for bins in (6, 3, 2) if len(z) >= 60 * bins), 1)
+    low, high = sample.z_range
+    inner = np.quantile(z, np.sin(np.pi / 2 * np.arange(1, count) / count) ** 1.5) if count > 1 else []
+    decimals = 1 - int(np.floor(np.log10((high - low) / 1.5)))
+    return np.unique(np.clip([low, *np.round(inner, decimals), high], low, high))

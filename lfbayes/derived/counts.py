@@ -1,0 +1,224 @@
+"""Source counts: as a luminosity function predicts them, and as the catalogues show them."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import astropy.units as u
+import numpy as np
+import xarray as xr
+
+from lfbayes.derived.expected import Forecast
+from lfbayes.derived.notation import bin_edges, require_band
+from lfbayes.derived.panels import PROBES, bin_of, resolved
+from lfbayes.derived.poisson import weighted_estimate
+from lfbayes.derived.population import Draws, Population, PopulationLike, population_of
+from lfbayes.derived.sources import groups_of, sample_from
+from lfbayes.errors import InputError, unknown
+from lfbayes.likelihood.grid import ORDER, Axis
+from lfbayes.likelihood.nuisance import index_shares
+from lfbayes.numerics import LN10, Array, gauss_legendre
+from lfbayes.surveys.bands import AbsoluteMagnitude, Band, Optical, Radio, XRay
+from lfbayes.surveys.field import Field
+from lfbayes.surveys.frame import Frame
+from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.selection import FluxLimit, RedshiftWindows
+from lfbayes.surveys.survey import Survey
+from lfbayes.surveys.units import DEX_PER_MAG, from_log_flux, log_flux, positive
+
+type Kind = Literal["euclidean", "differential", "cumulative"]
+
+
+def source_counts(
+    result: PopulationLike,
+    flux: u.Quantity,
+    *,
+    kind: Kind | None = None,
+    frequency: u.Quantity | None = None,
+    spectral_index: float | None = None,
+    band: Band | None = None,
+) -> xr.DataArray:
+    """Sources per steradian within the fitted ranges, over (chain, draw, flux).
+
+    Args:
+        result: A result, an average of results or a published function.
+        flux: Fluxes, or apparent magnitudes. The coordinate keeps their unit.
+        kind: "euclidean" is S^2.5 dN/dS, and the default for fluxes; "differential" is dN/dS, or dN/dm for
+            magnitudes; "cumulative" is the number that are brighter. S is in Jy or erg/s/cm².
+        frequency: For radio counts. By default the sample's reference.
+        spectral_index: For radio counts. By default the fitted distribution of indices, or else −0.7.
+        band: In place of the last two, any band, such as `XRay((2, 10) * u.keV, photon_index=1.8)`.
+    """
+    population = population_of(result)
+    indices = population.fitted_indices() if spectral_index is None and band is None else None
+    band = counting_band(population, frequency, spectral_index, band)
+    flux = _fluxes(flux, band, "flux")
+    kind, x = _kind(kind, band), log_flux(flux)
+    if kind == "cumulative":
+        limited = [Survey("sky", area=1 * u.sr, band=band, selection=FluxLimit(limit)) for limit in flux]
+        fields = [Field(survey, population.frame) for survey in limited]
+        counts = Forecast(population, fields, fitted=False, indices=indices, floor=1e-300).numbers()
+    else:
+        counts = _per_dex(population, band, x, indices) * _from_per_dex(x, kind, band)
+    coords = {"flux": xr.Variable("flux", flux.value, {"units": str(flux.unit)})}
+    return population.labelled(counts, coords, "source_counts", **_described(kind, band))
+
+
+def counting_band(
+    population: Population, frequency: u.Quantity | None, spectral_index: float | None, band: Band | None
+) -> Band:
+    """The band in which sources are counted."""
+    frame = population.frame
+    if (frequency is not None or spectral_index is not None) and (band or frame.regime != "radio"):
+        raise InputError("frequency and spectral_index make a radio band. Leave them out, and give band=.")
+    if band is None and frame.regime == "radio":
+        band = Radio(frame.reference if frequency is None else frequency)
+        band = band if spectral_index is None else replace(band, spectral_index=spectral_index)
+    elif band is None:
+        band = population.source.band if population.source else population.sample.surveys[0].band
+        band = replace(band, energies=frame.reference) if isinstance(band, XRay) else band
+    require_band(band, frame)
+    if isinstance(band, AbsoluteMagnitude):
+        raise InputError("Counts need apparent magnitudes. Give band=Optical(...), with a K-correction.")
+    return band
+
+
+def _fluxes(given: Any, band: Band, what: str) -> u.Quantity:
+    flux = np.atleast_1d(positive(given, what, band.unit))
+    if flux.ndim > 1 or not len(flux):
+        raise InputError(f"{what} must be one value or a flat list of them, but has shape {flux.shape}.")
+    return flux
+
+
+def _kind(kind: Kind | None, band: Band) -> Kind:
+    if kind not in (None, "euclidean", "differential", "cumulative"):
+        raise unknown("kind of counts", kind, ["euclidean", "differential", "cumulative"])
+    if isinstance(band, Optical) and kind == "euclidean":
+        raise InputError('Counts in magnitudes have no Euclidean form. Choose kind="differential".')
+    return kind or ("differential" if isinstance(band, Optical) else "euclidean")
+
+
+def _from_per_dex(x: Array, kind: Kind, band: Band) -> Array:
+    if isinstance(band, Optical):
+        return np.full(np.shape(x), -DEX_PER_MAG)
+    return 10 ** (x * (1.5 if kind == "euclidean" else -1)) / LN10
+
+
+def _described(kind: Kind, band: Band) -> dict[str, str]:
+    unit = band.unit ** {"euclidean": 1.5, "differential": -1, "cumulative": 0}[kind] / u.sr
+    return {
+        "units": unit.to_string("generic", fraction=False),
+        "long_name": f"{kind} source counts",
+        "kind": kind,
+    }
+
+
+def _per_dex(population: Population, band: Band, x: Array, indices: Array | None) -> Array:
+    """dN/dlog S as (draw, group, flux)."""
+    frame, probes = population.frame, population.thinned(PROBES // 2)
+    bands = [band] if indices is None else [replace(band, spectral_index=index) for index in indices]  # type: ignore[call-arg]
+
+    def terms(axis: Axis) -> Array:
+        log_l, z, volume = _tracks(frame, bands[len(bands) // 2], x, axis)
+        return probes.map(lambda draws: draws.phi(log_l, z), z.size) * volume
+
+    axis = resolved(np.array([0.0, 1.0]), 1 / 4, terms)
+    tracks = [_tracks(frame, own, x, axis) for own in bands]
+
+    def counts(draws: Draws) -> Array:
+        each = np.array([np.einsum("dfn,fn->df", draws.phi(log_l, z), volume) for log_l, z, volume in tracks])
+        return (
+            each[0]
+            if indices is None
+            else np.einsum("idf,di->df", each, index_shares(indices, draws.values, np))
+        )
+
+    return population.map(counts, len(x) * len(axis.nodes))
+
+
+def _tracks(frame: Frame, band: Band, x: Array, axis: Axis) -> tuple[Array, Array, Array]:
+    """log L, z and volume as (flux, node) along each flux's track, which the axis spans from 0 to 1."""
+    table = np.maximum(frame.z_edges(4000), 1e-8)
+    offsets, places = np.maximum.accumulate(frame.offset(band, table)), np.linspace(0, 1, len(table))
+    start, stop = (np.interp(end - x, offsets, places)[:, None] for end in frame.log_l_range)
+    z, step = gauss_legendre(np.interp(start + (stop - start) * axis.edges, places, table), ORDER)
+    log_l = np.clip(x[:, None] + frame.offset(band, z), *frame.log_l_range)
+    return log_l, z, step * frame.distances.volume_element(z)
+
+
+def observed_counts(
+    sample: Sample | PopulationLike, flux_bins: u.Quantity, *, frequency: u.Quantity | None = None
+) -> xr.Dataset:
+    """Each survey's S^2.5 dN/dS, or dN/dm, from its listed fluxes and its completeness, over (survey, flux).
+
+    Every source in use counts, with or without a redshift. Fluxes move to the common frequency or band
+    with their survey's one spectrum, and are not corrected for Eddington bias.
+
+    Args:
+        sample: A sample, or a result for its sample.
+        flux_bins: Rising edges, in flux or apparent magnitude.
+        frequency: For radio counts. By default the sample's reference.
+
+    Returns:
+        `counts` with Gehrels' `lower` and `upper`, `n` and `n_eff`; `cut`, for bins that a survey covers
+        only in part; and `windowed`, for surveys whose redshift windows hide part of the population.
+    """
+    sample = sample_from(sample)
+    empty = Population(sample.name, sample.frame, [], read_sample=lambda: sample)
+    band = counting_band(empty, frequency, None, None)
+    flux_bins, kind = _fluxes(flux_bins, band, "flux_bins"), _kind(None, band)
+    bin_edges(flux_bins.value, "flux_bins")
+    order = slice(None, None, -1 if isinstance(band, Optical) else 1)
+    edges = log_flux(flux_bins)[order]
+    sums = np.array(
+        [[_sums(field, band, edges, kind) for field in group.fields] for group in groups_of(sample)]
+    )
+    across = np.linspace(edges[:-1] + 1e-6, edges[1:] - 1e-6, 5)
+    chances = [field.detection.flux_chance(across - flux_shift(field, band)) for field in sample.fields]
+    variables = weighted_estimate("counts", *np.moveaxis(sums[..., order], 2, 0), ("group", "survey", "flux"))
+    variables["counts"].attrs = _described(kind, band)
+    windowed = [any(isinstance(part, RedshiftWindows) for part in own.selection) for own in sample.surveys]
+    middles = from_log_flux((edges[:-1] + edges[1:])[order] / 2, band.unit).to(flux_bins.unit)
+    counts = xr.Dataset(
+        variables
+        | {
+            "cut": (("survey", "flux"), np.min(chances, axis=1)[:, order] < 0.1),
+            "windowed": ("survey", windowed),
+        },
+        {
+            "survey": [own.name for own in sample.surveys],
+            "flux": ("flux", middles.value, {"units": str(middles.unit)}),
+        },
+    )
+    return counts.assign_coords(group=list(sample.groups)) if sample.groups else counts.isel(group=0)
+
+
+def flux_shift(field: Field, band: Band) -> float:
+    """What moves a survey's log fluxes to a band's frequency or energies, with the survey's own spectrum."""
+    own, z = field.survey.band, np.array(1.0)
+    if isinstance(own, Radio) and isinstance(band, Radio):
+        band = replace(own, frequency=band.frequency)
+    elif isinstance(own, XRay) and isinstance(band, XRay):
+        band = replace(own, energies=band.energies)
+    elif isinstance(own, AbsoluteMagnitude) or not np.allclose(
+        *(field.frame.offset(one, field.frame.z_edges(10)[1:]) for one in (own, band))
+    ):
+        raise InputError(f"The magnitudes of {field.name!r} are in another band. Count that survey apart.")
+    return float(field.frame.offset(own, z) - field.frame.offset(band, z))
+
+
+def _sums(field: Field, band: Band, edges: Array, kind: Kind) -> Array:
+    """The number, the sum of weights and the sum of squared weights in each bin."""
+    sources, x = field.sources, field.sources.x + flux_shift(field, band)
+    known = np.isfinite(sources.z)
+    z = np.where(
+        known, sources.z, np.median(sources.z[known]) if known.any() else np.mean(field.frame.z_range)
+    )
+    z = np.clip(z, max(field.frame.z_range[0], 1e-8), field.frame.z_range[1])
+    area = field.area * field.detection.curve(sources.x)
+    for part in field.survey.selection:
+        if part.on_true_position:
+            area = area * part(sources.x, sources.x + sources.offset(z, sources.spectral_index), z)
+    place = bin_of(x, edges)
+    kept = (place >= 0) & (area > 0)
+    weights = _from_per_dex(x[kept], kind, band) / area[kept] / np.diff(edges)[place[kept]]
+    return np.array([np.bincount(place[kept], weights**power, len(edges) - 1) for power in range(3)])

@@ -1,0 +1,263 @@
+"""Draws of φ(L, z), whether from a fit, an average of fits or the literature."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+import xarray as xr
+from astropy.cosmology import Cosmology
+
+from lfbayes import limits
+from lfbayes.errors import InputError, unknown
+from lfbayes.inference.comparison import by_name, compare
+from lfbayes.inference.result import (
+    Result,
+    frame_of,
+    model_of,
+    other_priors_of,
+    parameters_of,
+    sample_of,
+    values_of,
+)
+from lfbayes.likelihood.nuisance import index_nodes, index_shares
+from lfbayes.models.formula import Values
+from lfbayes.models.published import PUBLISHED, Published
+from lfbayes.numerics import Array, chunks
+from lfbayes.surveys.bands import energy_band
+from lfbayes.surveys.frame import Frame
+from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.units import single
+
+_VALUES_AT_ONCE = 100_000
+_MOST_VALUES = 500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Some draws of one formula for ln φ, as one group sees them."""
+
+    formula: Callable[[Values, Array, Array], Array]
+    values: Values
+
+    def __len__(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    def __getitem__(self, chosen: Array | slice) -> "Draws":
+        return Draws(self.formula, {name: value[chosen] for name, value in self.values.items()})
+
+    def phi(self, log_l: Array, z: Array, survey: str | None = None) -> Array:
+        """φ per dex as (draw, n, m). Given a survey's name, it is on that survey's own flux scale."""
+        if self.has_flux_scale(survey):
+            log_l = log_l - self.factor("log_flux_scale", survey)[:, None, None]
+        return np.exp(self.formula(self.values, log_l, z))
+
+    def has_flux_scale(self, survey: str | None) -> bool:
+        """Whether a survey's flux scale was fitted."""
+        return survey is not None and f"log_flux_scale[{survey}]" in self.values
+
+    def factor(self, name: str, survey: str | None) -> Array:
+        """A survey's own value of a nuisance parameter, or zero."""
+        none = np.zeros(len(self))
+        return none if survey is None else self.values.get(f"{name}[{survey}]", none)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Population:
+    """What derived quantities and plots are made from. Each of them turns a result into one.
+
+    Attributes:
+        draws: For each group, the draws of each model in turn.
+        groups: The groups' labels. There are none unless the sample was split.
+        read_sample: Gives the sample that it describes, if there is one.
+        source: The published function that it is, if it is one.
+    """
+
+    name: str
+    frame: Frame
+    draws: Sequence[Sequence[Draws]]
+    chains: int = 1
+    groups: Sequence[str] = ()
+    read_sample: Callable[[], Sample] | None = None
+    source: Published | None = None
+
+    def __len__(self) -> int:
+        return sum(map(len, self.draws[0]))
+
+    @property
+    def sample(self) -> Sample:
+        """The sample that it describes."""
+        if self.read_sample is None:
+            raise InputError(f"{self.name} has no surveys. Give it some: lfbayes.published(name, sample).")
+        return self.read_sample()
+
+    def map(self, function: Callable[[Draws], Array], points: int) -> Array:
+        """A function of batches of draws, which needs φ at so many points, as (draw, group, ...)."""
+        shape = (len(self), len(self.draws), *function(self.draws[0][0][:1]).shape[1:])
+        mend = "Ask for fewer points, or fit with fewer draws."
+        limits.require_at_most(np.prod(shape, dtype=float), _MOST_VALUES, "Derived values", mend)
+        mapped = np.empty(shape)
+        for group, models in enumerate(self.draws):
+            start = 0
+            for draws in models:
+                for part in chunks(len(draws), _VALUES_AT_ONCE / points):
+                    mapped[start + part.start : start + part.stop, group] = function(draws[part])
+                start += len(draws)
+        return mapped
+
+    def labelled(self, values: Array, coords: Mapping[str, Any], name: str, **attrs: str) -> xr.DataArray:
+        """What `map` gave, over chain, draw, any groups and then the coordinates."""
+        leading = {"chain": np.arange(self.chains), "draw": np.arange(len(self) // self.chains)}
+        labels = leading | ({"group": list(self.groups)} if self.groups else {}) | dict(coords)
+        shape = [len(label) for label in labels.values()]
+        return xr.DataArray(values.reshape(shape), labels, list(labels), name, attrs)
+
+    def thinned(self, count: int) -> "Population":
+        """About so many draws, evenly spread, in one chain."""
+        if count >= len(self):
+            return self
+        sizes = _shares(np.array([len(draws) for draws in self.draws[0]]), count)
+        thinned = [_spread(models, sizes) for models in self.draws]
+        return replace(self, draws=thinned, chains=1)
+
+    def fitted_indices(self) -> Array | None:
+        """The spectral indices over which to average, if their distribution was fitted."""
+        models = self.thinned(200).draws[0]
+        if "spectral_index_mean" not in models[0].values:
+            return None
+        nodes = index_nodes(self.sample, 1)
+        shares = np.vstack([index_shares(nodes, draws.values, np) for draws in models])
+        return nodes[shares.max(axis=0) > 1e-7]
+
+    def __repr__(self) -> str:
+        return f"Population {self.name!r}: {len(self):,} draws of φ"
+
+
+type PopulationLike = Result | Population
+
+
+def _shares(weights: Array, count: int) -> Array:
+    """Whole numbers in proportion to the weights, which sum to `count`."""
+    return np.diff(np.rint(np.cumsum(weights) / weights.sum() * count).astype(int), prepend=0)
+
+
+def _spread(models: Sequence[Draws], sizes: Array) -> list[Draws]:
+    return [own[np.arange(size) * len(own) // size] for own, size in zip(models, sizes, strict=True) if size]
+
+
+def population_of(result: PopulationLike) -> Population:
+    """The population of a result. A population is returned as it is."""
+    if isinstance(result, Population):
+        return result
+    formula, read_sample = model_of(result).formula, cache(partial(sample_of, result))
+    groups: list[str] = []
+    if other_priors_of(result) or "grouping" in json.loads(result.attrs["sample"]):
+        parameters = parameters_of(result, read_sample())
+        values, groups = values_of(result, parameters), parameters.coords.get("group", [])
+        by_survey = {
+            f"{name}[{survey}]": value[:, place]
+            for name, value in values.items()
+            for place, survey in enumerate(parameters.coords.get(f"{name}_survey", []))
+        }
+        seen = [parameters.of_group(values, group) | by_survey for group in range(len(groups) or 1)]
+    else:
+        seen = [values_of(result)]
+    draws = [[Draws(formula, own)] for own in seen]
+    chains = result["posterior"].sizes["chain"]
+    return Population(result.attrs["name"], frame_of(result), draws, chains, groups, read_sample)
+
+
+def average(results: Mapping[Any, Result] | Iterable[Result]) -> Population:
+    """Results of one sample, mixed in proportion to their evidence. Use it wherever a result goes.
+
+    It has one chain, in which the models follow one another in the order given.
+    """
+    named = by_name(results)
+    probability = compare(named)["probability"][list(named)].to_numpy()
+    members = [population_of(result) for result in named.values()]
+    if len({tuple(member.groups) for member in members}) > 1:
+        raise InputError("These results have different groups. Fit them to one split of the sample.")
+    sizes = _shares(probability, min(map(len, members)))
+    draws = [
+        _spread([member.draws[group][0] for member in members], sizes)
+        for group in range(len(members[0].draws))
+    ]
+    return replace(members[0], name="average", draws=draws, chains=1)
+
+
+def published(
+    name: str,
+    like: Sample | PopulationLike | None = None,
+    *,
+    reference: Any = None,
+    cosmology: Cosmology | None = None,
+    spectral_index: float | None = None,
+) -> Population:
+    """A luminosity function from the literature. Use it wherever a result goes; it has one draw.
+
+    Args:
+        name: Such as "willott01" or "smolcic17_pde". An unknown name lists them all.
+        like: A sample or result whose frequency, cosmology, ranges and surveys it takes.
+        reference: Without `like`, the frequency or pair of energies. By default the authors' own.
+        cosmology: Without `like`, the cosmology. By default the authors' own.
+        spectral_index: Moves a radio function in frequency. By default −0.7, or Willott's −0.8.
+    """
+    if name not in PUBLISHED:
+        raise unknown("published function", name, PUBLISHED)
+    source = (
+        PUBLISHED[name] if spectral_index is None else PUBLISHED[name].with_spectral_index(spectral_index)
+    )
+    if like is not None:
+        if reference is not None or cosmology is not None:
+            raise InputError("A sample or result already sets the reference and cosmology. Leave those out.")
+        sample = like if isinstance(like, Sample) else population_of(like).sample
+        return replace(converted(source, sample.frame), read_sample=lambda: sample)
+    frame = source.frame if cosmology is None else replace(source.frame, cosmology=cosmology)
+    if reference is not None:
+        radio = frame.regime == "radio"
+        reference = single(reference, "reference", u.Hz) if radio else energy_band(reference, "reference")
+        frame = replace(frame, reference=reference)
+    return converted(source, frame)
+
+
+def converted(source: Published, frame: Frame) -> Population:
+    """A published function in another frame."""
+    if frame.regime != source.frame.regime:
+        raise InputError(
+            f"{source.label} describes {source.frame.regime} luminosities, and cannot be converted to "
+            f"{frame.regime} ones. Choose a function of the same band."
+        )
+    values = {name: np.array([float(value)]) for name, value in source.values.items()}
+    return Population(source.label, frame, [[Draws(partial(source.log_phi, frame), values)]], source=source)
+
+
+def in_one_frame(results: Any) -> dict[str, Population]:
+    """One or more populations by label, with published ones converted to the frame of the fitted ones."""
+    if isinstance(results, xr.DataTree) or not isinstance(results, Iterable):
+        results = [results]
+    named: dict[str, Population] = {}
+    for label, result in results.items() if isinstance(results, Mapping) else ((None, r) for r in results):
+        population = population_of(result)
+        label = population.name if label is None else str(label)
+        named[f"{label} ({len(named) + 1})" if label in named else label] = population
+    if not named:
+        raise InputError("There are no results. Give one, or a list or a dict of them.")
+    first = min(named.values(), key=lambda own: (own.source is not None, own.read_sample is None))
+    for label, own in named.items():
+        if own.source is not None:
+            named[label] = replace(converted(own.source, first.frame), read_sample=first.read_sample)
+        elif not _same_luminosities(own.frame, first.frame):
+            raise InputError(
+                f"{label!r} has another reference or cosmology than {first.name!r}, so their luminosities "
+                "differ in meaning. Fit both in one frame, or draw them apart."
+            )
+    return named
+
+
+def _same_luminosities(one: Frame, other: Frame) -> bool:
+    if one.regime != other.regime or not one.cosmology.is_equivalent(other.cosmology):
+        return False
+    return one.reference is None or bool(u.allclose(one.reference, other.reference))

@@ -1,0 +1,22 @@
+"""Figures. Each takes matplotlib axes, or makes them, and returns them.
+
+Luminosities, fluxes and densities are drawn as their log10 on linear axes, as papers tabulate them.
+"""
+
+from lfbayes.plots.evolution import density, redshift_distribution, source_counts
+from lfbayes.plots.luminosities import binned_luminosity_function, luminosity_function
+from lfbayes.plots.plane import coverage, residuals
+from lfbayes.plots.posterior import corner
+from lfbayes.plots.tables import overlay
+
+__all__ = [
+    "binned_luminosity_function",
+    "corner",
+    "coverage",
+    "density",
+    "luminosity_function",
+    "overlay",
+    "redshift_distribution",
+    "residuals",
+    "source_counts",
+]

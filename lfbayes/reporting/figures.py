@@ -1,0 +1,92 @@
+"""The figures of a report."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lfbayes import plots
+from lfbayes.derived.notation import Notation
+from lfbayes.derived.population import Population, published
+from lfbayes.inference.result import Result
+from lfbayes.reporting.formats import Drawn
+from lfbayes.surveys.sample import Sample
+
+_LITERATURE = {"radio": ("willott01", "smolcic17_pde", "smolcic17_ple", "ceraj18"), "xray": ("fotopoulou16",)}
+_MOST_IN_CORNER = 12
+
+
+def of_data(sample: Sample, best: Population | None) -> Iterator[Drawn]:
+    """The figures that need no model."""
+    caption = "The sources at their listed redshifts, with each survey's flux limits."
+    yield Drawn.of("coverage", "Coverage", caption, plots.coverage(sample))
+    if len(sample):
+        caption = "The 1/Vmax estimates of all redshifts. Hollow points lie in bins that a flux limit cuts."
+        axes = plots.binned_luminosity_function(sample if best is None else best)
+        yield Drawn.of("binned_luminosity_function", "Evolution in the data", caption, axes)
+
+
+def of_posterior(name: str, result: Result) -> Iterator[Drawn]:
+    """The corner plot, if there is anything to put in it."""
+    variables = result["posterior"].data_vars
+    if scalars := [key for key, own in variables.items() if set(own.dims) <= {"chain", "draw", "group"}]:
+        caption = f"The 68% and 95% regions of {name}."
+        yield Drawn.of("corner", "Posterior", caption, plots.corner(result, scalars[:_MOST_IN_CORNER]))
+
+
+def of_models(populations: Mapping[str, Population]) -> Iterator[Drawn]:
+    """The figures of the first model, and those that set it beside the others."""
+    name, best = next(iter(populations.items()))
+    sample, alone = best.sample, {name: best}
+    caption = (
+        f"The median and 90% band of {name}, with 1/Vmax points and their numbers of sources. Hollow points "
+        "lie in bins that a flux limit cuts."
+    )
+    yield Drawn.of("luminosity_function", "Luminosity function", caption, plots.luminosity_function(alone))
+    if len(populations) > 1:
+        axes = plots.luminosity_function(populations, points=False)
+        yield Drawn.of("models", "All models", f"Each model's median, with the 90% band of {name}.", axes)
+    literature = [published(key, sample) for key in _LITERATURE.get(sample.frame.regime, ())]
+    if literature:
+        axes = plots.luminosity_function(alone | {own.name: own for own in literature}, points=False)
+        caption = (
+            "Published functions of AGN, in this sample's band and cosmology, and extended beyond their own "
+            "data. † marks a pairing of local function and evolution that is not confirmed."
+        )
+        yield Drawn.of("literature", "The literature", caption, axes)
+    caption = f"Each survey's sources, with every model's prediction and the 90% band of {name}."
+    yield Drawn.of(
+        "redshift_distribution", "Redshifts by survey", caption, plots.redshift_distribution(populations)
+    )
+    caption = (
+        f"Where the surveys hold more (red) or fewer (blue) sources than {name} expects. Grey is unobserved."
+    )
+    yield Drawn.of("residuals", "Residuals", caption, plots.residuals(best))
+    yield from _densities(name, best)
+    if all(survey.band.column == "flux" for survey in sample.surveys):
+        caption = (
+            f"The counts of {name} within the fitted ranges, and each survey's own, uncorrected for Eddington "
+            "bias. Hollow points lack the sources outside their survey's redshift windows."
+        )
+        yield Drawn.of("source_counts", "Source counts", caption, plots.source_counts(alone))
+
+
+def _densities(name: str, best: Population) -> Iterator[Drawn]:
+    notation = Notation.of(best.frame)
+    low, high = np.sort(np.divide(best.frame.log_l_range, notation.step))
+    edges = np.unique(
+        np.clip([low, *np.round(np.linspace(low, high, 3 if best.groups else 5)[1:-1]), high], low, high)
+    )
+    ranges: dict[str, Any] = {f"{notation.name}_range": list(pairwise(edges))}
+    caption = (
+        f"The median and 90% band of {name}, with a dot at each peak. A line is thin where no survey reaches "
+        "the faint end of its range."
+    )
+    for kind in ("number", "luminosity"):
+        yield Drawn.of(
+            f"{kind}_density", f"{kind.title()} density", caption, plots.density(best, kind, **ranges)
+        )
+    if best.frame.regime == "radio":
+        axes = plots.density(best, "kinetic")
+        yield Drawn.of("kinetic_density", "Kinetic luminosity density", f"{caption} Willott's f is 15.", axes)

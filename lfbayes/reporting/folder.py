@@ -1,0 +1,45 @@
+"""Writing a report's files without harm to any that it did not write."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from lfbayes.errors import InputError
+
+_MANIFEST = ".lfbayes-report"
+
+
+def replaceable(folder: Path) -> list[Path]:
+    """The files of an earlier report that nobody has changed since."""
+    manifest = folder / _MANIFEST
+    written = set(manifest.read_text().splitlines()) if manifest.is_file() else set()
+    names = {line.partition(" ")[2] for line in written}
+    files = [path for path in folder.glob("*") if path.name in names and path.is_file()]
+    return [path for path in files if _entry(path.name, path.read_bytes()) in written]
+
+
+def require_free(folder: Path, names: list[str]) -> None:
+    """Refuse to write where the user's own files, or their edits, would be lost."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give the name of a folder for the report.")
+    own = replaceable(folder)
+    for path in (folder / name for name in names):
+        if path.exists(follow_symlinks=False) and path not in own:
+            raise InputError(
+                f"{path} was not written by a report, or was changed since. Move it, or choose another folder."
+            )
+
+
+def write(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace an earlier report by these files."""
+    require_free(folder, list(files))
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in replaceable(folder):
+        path.unlink()
+    (folder / _MANIFEST).write_text("\n".join(_entry(*file) for file in files.items()))
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def _entry(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()} {name}"

@@ -1,0 +1,141 @@
+"""Putting a report together."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.pyplot as plt
+import numpy as np
+
+from lfbayes.derived.checks import predictive_checks
+from lfbayes.derived.estimates import binned_luminosity_function
+from lfbayes.derived.notation import Notation
+from lfbayes.derived.population import Population, population_of
+from lfbayes.errors import InputError
+from lfbayes.inference.comparison import by_name, compare, stored_alike
+from lfbayes.inference.result import Result, sample_of
+from lfbayes.reporting import figures, tables
+from lfbayes.reporting.folder import require_free, write
+from lfbayes.reporting.formats import Drawn, Tabled
+from lfbayes.surveys.sample import Sample
+
+_PAGE = "report.html"
+_REJECTED = 0.01
+
+
+@dataclass
+class _Chapter:
+    """All that is said of one sample."""
+
+    sample: Sample
+    prefix: str
+    findings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    tables: list[Tabled] = field(default_factory=list)
+    figures: list[Drawn] = field(default_factory=list)
+
+
+def report(results: Mapping[Any, Result] | Iterable[Result], folder: str | PathLike[str]) -> Path:
+    """Write a self-contained HTML page on some results, and return its path.
+
+    Beside it go the figures as PDF, and the tables as LaTeX and ECSV. Results of different samples get a
+    chapter each. An earlier report in the folder is replaced, but no other file is, nor one that was edited.
+
+    Args:
+        results: A result, a list of them, or a dict whose keys label them.
+        folder: Where to write. It is made if need be.
+    """
+    named, folder = by_name(results), Path(folder).expanduser()
+    require_free(folder, [_PAGE])
+    samples = _by_sample(named)
+    with plt.ioff():
+        chapters = [
+            _chapter(own, f"sample{number}_" if len(samples) > 1 else "")
+            for number, own in enumerate(samples, 1)
+        ]
+    files = {
+        chapter.prefix + name: content
+        for chapter in chapters
+        for item in (*chapter.tables, *chapter.figures)
+        for name, content in item.files.items()
+    }
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    versions = dict.fromkeys(
+        pair for own in named.values() for pair in json.loads(own.attrs["versions"]).items()
+    )
+    page = templates.get_template("page.html").render(chapters=chapters, versions=versions)
+    write(folder, files | {_PAGE: page.encode()})
+    return folder / _PAGE
+
+
+def _by_sample(named: dict[str, Result]) -> list[dict[str, Result]]:
+    samples: list[dict[str, Result]] = []
+    for name, result in named.items():
+        alike = (own for own in samples if stored_alike(next(iter(own.values())), result))
+        if (same := next(alike, None)) is None:
+            samples.append(same := {})
+        same[name] = result
+    return samples
+
+
+def _chapter(results: dict[str, Result], prefix: str) -> _Chapter:
+    sample = sample_of(next(iter(results.values())))
+    chapter = _Chapter(sample, prefix, tables=[tables.surveys(sample), tables.accounting(sample)])
+    results = _ranked(results, chapter)
+    populations: dict[str, Population] = {}
+    for name, result in results.items():
+        if problems := result["diagnostics"].attrs["problems"]:
+            chapter.warnings.append(f"Do not trust the fit of {name}. {problems}")
+        try:
+            populations[name] = population_of(result)
+        except InputError as error:  # a user's model, loaded without its code
+            chapter.warnings.append(f"{name} is left out of the checks and of the figures of φ. {error}")
+    best = next(iter(populations.values()), None)
+    if populations:
+        _check(populations, chapter)
+    chapter.tables += [tables.parameters(results), tables.diagnostics(results)]
+    chapter.figures += figures.of_data(sample, best)
+    if len(sample):
+        estimate = binned_luminosity_function(sample if best is None else best)
+        chapter.tables.append(tables.binned(estimate, Notation.of(sample.frame)))
+        chapter.figures += figures.of_models(populations) if populations else []
+    chapter.figures += figures.of_posterior(*next(iter(results.items())))
+    return chapter
+
+
+def _ranked(results: dict[str, Result], chapter: _Chapter) -> dict[str, Result]:
+    """The results, best first and those without evidence last. The chapter gets their comparison."""
+    evident = {name: own for name, own in results.items() if np.isfinite(own["evidence"]["log_evidence"])}
+    if others := [name for name in results if name not in evident]:
+        chapter.findings.append(f"Sampled by NUTS, and so without evidence or rank: {', '.join(others)}.")
+    try:
+        ranking = compare(evident) if evident else None
+    except InputError as error:
+        chapter.warnings.append(f"The models are not ranked. {error}")
+        return results
+    if ranking is None:
+        return results
+    chapter.tables.append(tables.comparison(ranking))
+    if len(ranking) > 1:
+        second = ranking.iloc[1]
+        chapter.findings.append(
+            f"{ranking.index[0]} has the highest evidence. It leads {second.name} by "
+            f"{-second['delta_log_evidence']:.1f} in ln Z, which is {second['verdict']}."
+        )
+    return {name: results[name] for name in (*ranking.index, *others)}
+
+
+def _check(populations: dict[str, Population], chapter: _Chapter) -> None:
+    checks = {name: predictive_checks(own) for name, own in populations.items()}
+    chapter.tables += tables.checks(checks)
+    name, first = next(iter(checks.items()))
+    if (p := first["overall_p_value"].item()) < _REJECTED:
+        chapter.warnings.append(f"{name} fails the predictive checks (p = {p:.3f}). See its residuals.")
+    else:
+        chapter.findings.append(f"{name} passes the predictive checks (p = {p:.2f}).")

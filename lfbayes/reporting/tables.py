@@ -1,0 +1,185 @@
+"""The tables of a report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from astropy.table import Table
+
+from lfbayes.derived.notation import Notation
+from lfbayes.inference.result import Result, model_of, other_priors_of
+from lfbayes.models.priors import Fixed
+from lfbayes.reporting.formats import Tabled
+from lfbayes.surveys.bands import Band, Radio, XRay
+from lfbayes.surveys.redshifts import Kind
+from lfbayes.surveys.sample import Sample
+
+_LONGEST_VECTOR = 100
+
+
+def _table(rows: list[dict[str, Any]], default: str = ".4g", **formats: str) -> Table:
+    columns = pd.DataFrame(rows)
+    table = Table({name: column.tolist() for name, column in columns.items()})
+    for name, column in table.columns.items():
+        if column.dtype.kind == "f":
+            column.format = formats.get(name, default)
+    return table
+
+
+def _rows(values: xr.Dataset) -> list[dict[str, Any]]:
+    """A row for each element, with the coordinates first."""
+    dims = next(iter(values.values())).dims
+    return list(values.to_dataframe(dims).reset_index().to_dict("records"))
+
+
+def surveys(sample: Sample) -> Tabled:
+    """What each survey is, and how well its sources are measured."""
+    rows = [
+        {
+            "survey": field.name,
+            "band": _band(field.survey.band),
+            "area": np.degrees(np.degrees(field.area)),
+            "sources": len(field.sources),
+            "exact_z": np.sum(field.sources.redshifts.kind == Kind.EXACT),
+            "photometric_z": field.sources.redshifts.photometric.sum(),
+            "no_z": np.sum(field.sources.redshifts.kind >= Kind.LOWER_LIMIT),
+            "flux_errors": np.count_nonzero(field.sources.flux_error),
+            "spectral_indices": np.isfinite(field.sources.spectral_index).sum(),
+        }
+        for field in sample.fields
+    ]
+    table = _table(rows, ".5g")
+    table["area"].unit = "deg2"
+    caption = (
+        "The sky that each survey keeps, and its sources in use. The likelihood integrates over every "
+        "uncertain redshift, flux and spectral index. A lower limit counts here as no redshift."
+    )
+    return Tabled("surveys", "Surveys", caption, table)
+
+
+def _band(band: Band) -> str:
+    if isinstance(band, Radio):
+        return f"{band.frequency:g}, index {band.spectral_index:g}"
+    if isinstance(band, XRay):
+        return f"{band.energies[0].value:g}–{band.energies[1]:g}, photon index {band.photon_index:g}"
+    return band.column.replace("_", " ")
+
+
+def accounting(sample: Sample) -> Tabled:
+    """What became of every row."""
+    return Tabled(
+        "accounting", "Rows read", "Every row that was read: used, or left out and why.", sample.accounting
+    )
+
+
+def comparison(ranking: pd.DataFrame) -> Tabled:
+    """The models by their evidence."""
+    shown = ["log_evidence", "delta_log_evidence", "delta_log_evidence_error", "delta_aic", "delta_bic"]
+    rows = ranking[["free_parameters", *shown, "probability", "verdict", "notes"]].reset_index()
+    caption = (
+        "Natural logarithms of the evidence, and Jeffreys' word for the case against each model. Evidence "
+        "depends on the priors below, and only ranks: the predictive checks say whether the best one fits."
+    )
+    return Tabled(
+        "comparison", "Model comparison", caption, _table(rows.to_dict("records"), ".2f", probability=".2g")
+    )
+
+
+def checks(found: Mapping[str, xr.Dataset]) -> list[Tabled]:
+    """The predictive checks of each model: overall, and survey by survey."""
+    overall = [
+        {"model": name, "observed": own["observed"].sum().item(), "expected": own["expected"].sum().item()}
+        | {"p_value": own["overall_p_value"].item(), "smallest_single_p_value": own["p_value"].min().item()}
+        for name, own in found.items()
+    ]
+    each = [
+        {"model": name} | row
+        for name, own in found.items()
+        for row in _rows(own[["observed", "expected"]].merge(own["p_value"].to_dataset("check")))
+    ]
+    table = _table(each, ".3f", expected=".1f")
+    table.rename_columns(["count", "redshifts", "fluxes"], ["p_count", "p_redshifts", "p_fluxes"])
+    caption = (
+        "The share of 1,000 replicates that fit worse than the catalogues. A small p-value means a misfit. "
+    )
+    caption += next(iter(found.values())).attrs["treatment"]
+    return [
+        Tabled("checks", "Predictive checks", caption, _table(overall, ".3f", expected=".1f")),
+        Tabled("checks_by_survey", "Predictive checks by survey", caption, table, folded=True),
+    ]
+
+
+def parameters(results: Mapping[str, Result]) -> Tabled:
+    """Every parameter of every model, but for long arrays."""
+    rows = []
+    for model, result in results.items():
+        priors = model_of(result).priors | other_priors_of(result)
+        for name, draws in result["posterior"].data_vars.items():
+            own = draws.transpose("chain", "draw", ...)
+            if own[0, 0].size > _LONGEST_VECTOR or name.endswith("_modes"):
+                continue
+            for place in np.ndindex(own.shape[2:]):
+                labels = ", ".join(
+                    str(own[dim].values[at]) for dim, at in zip(own.dims[2:], place, strict=True)
+                )
+                label = f"{name}[{labels}]" if labels else name
+                rows.append(_parameter(model, label, own.values[:, :, *place], priors.get(name, "your own")))
+        rows += [
+            _parameter(model, name, own.value, own) for name, own in priors.items() if isinstance(own, Fixed)
+        ]
+    caption = (
+        "Medians, with the distances to the 16% and 84% quantiles. A flexible model's surface is not listed."
+    )
+    return Tabled("parameters", "Parameters", caption, _table(rows, "#.2g", median=".3f"))
+
+
+def _parameter(model: str, name: str, draws: Any, prior: Any) -> dict[str, Any]:
+    lower, median, upper = np.quantile(draws, [0.16, 0.5, 0.84])
+    spread = {"median": median, "minus": median - lower, "plus": upper - median}
+    return {"model": model, "parameter": name, **spread, "prior": str(prior)}
+
+
+def diagnostics(results: Mapping[str, Result]) -> Tabled:
+    """How far each fit verified itself."""
+    shown = ("effective_size", "r_hat", "divergences", "quadrature_scatter", "quadrature_error")
+    rows = []
+    for name, result in results.items():
+        own = result["diagnostics"]
+        notes = "; ".join([*own.attrs["problems"].splitlines(), *own.attrs["edges"].splitlines()])
+        rows.append(
+            {"model": name, "sampler": result.attrs["sampler"], "seed": int(result.attrs["seed"])}
+            | {key: float(own[key]) for key in shown if key in own}
+            | {"log_evidence_error": float(result["evidence"]["log_evidence_error"]), "notes": notes}
+        )
+    table = _table(rows, ".2g", effective_size=".0f", r_hat=".3f", divergences=".0f")
+    table["notes"] = table.columns.pop("notes")
+    caption = (
+        "The number of independent draws, and the numerical errors of the log-likelihood and the evidence."
+    )
+    return Tabled("diagnostics", "Diagnostics", caption, table)
+
+
+def binned(estimate: xr.Dataset, notation: Notation) -> Tabled:
+    """The 1/Vmax points."""
+    edges = [f"{name}_{end}" for name in ("z", notation.name) for end in ("low", "high")]
+    names = [
+        *(["group"] * ("group" in estimate.dims)),
+        *edges,
+        "phi",
+        "lower",
+        "upper",
+        "n",
+        "n_eff",
+        "status",
+    ]
+    rows = [{name: row[name] for name in names} for row in _rows(estimate) if row["n"] > 0]
+    table = _table(rows, n_eff=".1f", **dict.fromkeys(("phi", "lower", "upper"), ".2e"))
+    for name in ("phi", "lower", "upper"):
+        table[name].unit = notation.phi_unit
+    caption = (
+        "All surveys together, with Gehrels' 68% limits. {in_bins:,.0f} of the {sources:,} sources lie in "
+        "these bins. {treatment}"
+    ).format(**estimate.attrs)
+    return Tabled("binned_luminosity_function", "1/Vmax estimates", caption, table, folded=True)
