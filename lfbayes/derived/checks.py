@@ -10,6 +10,7 @@ from scipy.special import ndtri, xlogy
 
 from lfbayes.derived.cells import Cells
 from lfbayes.derived.expected import Forecast
+from lfbayes.derived.notation import even_redshifts
 from lfbayes.derived.panels import bin_of
 from lfbayes.derived.poisson import tails
 from lfbayes.derived.population import Population, PopulationLike, population_of
@@ -75,8 +76,7 @@ def residuals(
         positive for an excess of sources, and stops at ±8.
     """
     population = _checkable(result)
-    z_bins = np.expm1(np.linspace(*np.log1p(population.frame.z_range), 11)) if z_bins is None else z_bins
-    z_bins = np.where(np.isclose(z_bins, population.frame.z_range[1]), population.frame.z_range[1], z_bins)
+    z_bins = even_redshifts(population.frame, 10) if z_bins is None else z_bins
     cells = Cells.of(population.sample, z_bins, log_l_bins, magnitude_bins)
     expected = Forecast.of(population.thinned(200), cells.z, cells.log_l).numbers().sum(axis=2)
     observed = cells.total(cells.locate(completed(population)))

@@ -174,7 +174,8 @@ def observed_counts(
     )
     across = np.linspace(edges[:-1] + 1e-6, edges[1:] - 1e-6, 5)
     chances = [field.detection.flux_chance(across - flux_shift(field, band)) for field in sample.fields]
-    variables = weighted_estimate("counts", *np.moveaxis(sums[..., order], 2, 0), ("group", "survey", "flux"))
+    n, total, squares = np.moveaxis(sums[..., order], 2, 0)
+    variables = weighted_estimate("counts", n, total, squares, ("group", "survey", "flux"))
     variables["counts"].attrs = _described(kind, band)
     windowed = [any(isinstance(part, RedshiftWindows) for part in own.selection) for own in sample.surveys]
     middles = from_log_flux((edges[:-1] + edges[1:])[order] / 2, band.unit).to(flux_bins.unit)
@@ -194,16 +195,15 @@ def observed_counts(
 
 def flux_shift(field: Field, band: Band) -> float:
     """What moves a survey's log fluxes to a band's frequency or energies, with the survey's own spectrum."""
-    own, z = field.survey.band, np.array(1.0)
+    own, z = field.survey.band, field.frame.z_edges(10)[1:]
     if isinstance(own, Radio) and isinstance(band, Radio):
         band = replace(own, frequency=band.frequency)
     elif isinstance(own, XRay) and isinstance(band, XRay):
         band = replace(own, energies=band.energies)
-    elif isinstance(own, AbsoluteMagnitude) or not np.allclose(
-        *(field.frame.offset(one, field.frame.z_edges(10)[1:]) for one in (own, band))
-    ):
+    shift = field.frame.offset(own, z) - field.frame.offset(band, z)
+    if own.unit == u.mag and not np.allclose(shift, 0):
         raise InputError(f"The magnitudes of {field.name!r} are in another band. Count that survey apart.")
-    return float(field.frame.offset(own, z) - field.frame.offset(band, z))
+    return float(shift[0])
 
 
 def _sums(field: Field, band: Band, edges: Array, kind: Kind) -> Array:

@@ -122,7 +122,7 @@ def peak_redshift(density: xr.DataArray) -> xr.DataArray:
         raise InputError("A peak needs a density at three or more redshifts, as number_density gives.")
     density = density.drop_duplicates("z").sortby("z").transpose(..., "z")
     top = density.values.argmax(axis=-1)
-    around = np.clip(top, 1, density.sizes["z"] - 2)[..., None] + [-1, 0, 1]
+    around = np.clip(top, 1, density.sizes["z"] - 2)[..., None] + np.arange(-1, 2)
     z = density["z"].values[around]
     with np.errstate(all="ignore"):
         slopes = np.diff(np.log(np.take_along_axis(density.values, around, axis=-1))) / np.diff(z)

@@ -68,7 +68,9 @@ class Forecast:
         exposures = [Exposure(field, 0.5) for field in self.fields]
         bins_l, bins_z = (
             np.union1d(np.clip(edges, *ends), ends)
-            for edges, ends in zip(self._edges, (frame.log_l_range, np.log1p(frame.z_range)), strict=True)
+            for edges, ends in zip(
+                self._edges, np.array([frame.log_l_range, np.log1p(frame.z_range)]), strict=True
+            )
         )
 
         def terms(grid: Grid) -> Array:

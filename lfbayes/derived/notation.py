@@ -68,6 +68,12 @@ def redshifts(z: Any, frame: Frame, extrapolate: bool | None = None, what: str =
     return values
 
 
+def even_redshifts(frame: Frame, steps: int) -> Array:
+    """Edges over a frame's range that are even in ln(1+z)."""
+    low, high = frame.z_range
+    return np.array([low, *np.geomspace(1 + low, 1 + high, steps + 1)[1:-1] - 1, high])
+
+
 def luminosities(given: Any, frame: Frame, extrapolate: bool | None = None, suffix: str = "") -> Array:
     """A user's luminosities or magnitudes, still in that notation."""
     notation = Notation.of(frame)

@@ -176,7 +176,7 @@ def _photo_z_variants(field: Field, models: Sequence[Draws]) -> list[tuple[Field
     """The field with its free photo-z settings fixed at a few draws, each with that draw of φ."""
     if (
         not (free := field.survey.photo_z.free)
-        or f"photo_z_{[*free][0]}[{field.name}]" not in models[0].values
+        or f"photo_z_{min(free)}[{field.name}]" not in models[0].values
     ):
         return [(field, models)]
     each = [draws[at : at + 1] for draws in models for at in range(len(draws))]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from lfbayes.derived import counts, densities
 from lfbayes.derived.checks import observed_redshifts
 from lfbayes.derived.expected import expected_number
-from lfbayes.derived.notation import Notation, bin_edges, redshifts
+from lfbayes.derived.notation import Notation, bin_edges, even_redshifts, redshifts
 from lfbayes.derived.poisson import gehrels
 from lfbayes.derived.population import Population, in_one_frame
 from lfbayes.derived.sources import listed, sample_from
@@ -35,9 +35,9 @@ def density(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """A density against redshift, with its 90% band and a dot at its peak.
+    """A density against redshift, with its 90% band and a dot at its peak, if most draws have one.
 
-    Grey marks redshifts beyond 99% of the sources. A line is faint where no survey reaches the faint end of
+    Grey marks redshifts beyond 99% of the sources. A line is thin where no survey reaches the faint end of
     its luminosity range, so that part of the integral is extrapolated.
 
     Args:
@@ -53,7 +53,7 @@ def density(
     fitted = style.first_sampled(populations)
     frame = (fitted or next(iter(populations.values()))).frame
     notation = Notation.of(frame)
-    z = np.expm1(np.linspace(*np.log1p(frame.z_range), 60)) if z is None else redshifts(z, frame, True)
+    z = even_redshifts(frame, 60) if z is None else redshifts(z, frame, True)
     options = {
         f"{notation.name}_range": np.divide(frame.log_l_range, notation.step),
         "extrapolate": True,
@@ -79,8 +79,8 @@ def density(
             linewidth=2,
             **style.line(number),
         )
-        if len(z) > 2 and np.isfinite(peak := densities.peak_redshift(own.median(("chain", "draw"))).item()):
-            ax.plot(peak, np.nanmax(limits[1]), "o", color="black", markersize=3.5)
+        if len(z) > 2 and np.isfinite(peaks := densities.peak_redshift(own).values).mean() > 0.68:
+            ax.plot(np.nanmedian(peaks), np.nanmax(limits[1]), "o", color="black", markersize=3.5)
     if fitted is not None and np.isfinite(observed := listed(fitted.sample).z).any():
         style.shade_outside(ax, (np.nanmin(observed), np.nanquantile(observed, 0.99)), z)
     ax.set_xlim(z.min(), z.max())
@@ -101,8 +101,7 @@ def redshift_distribution(results: Any, z_bins: Any = None, *, axes: Any = None)
     populations = in_one_frame(results)
     fitted = style.first_sampled(populations) or next(iter(populations.values()))
     sample, frame = sample_from(fitted), fitted.frame
-    if z_bins is None:
-        z_bins = np.clip(np.expm1(np.linspace(*np.log1p(frame.z_range), 13)), *frame.z_range)
+    z_bins = even_redshifts(frame, 12) if z_bins is None else z_bins
     edges = bin_edges(redshifts(z_bins, frame, what="z_bins"), "z_bins")
     z, width = (edges[:-1] + edges[1:]) / 2, np.diff(edges)
     axes = style.panels(axes, len(sample.surveys), "redshift $z$", "d$N$/d$z$", sharey=False)

@@ -31,7 +31,7 @@ def luminosity_function(
     """φ in a panel for each redshift bin, with 1/Vmax points and the number of sources in each.
 
     Curves are at the median redshift of a bin's sources. The first result has a 90% band, and supplies the
-    points; hollow ones lie in bins that a flux limit cuts. Grey marks luminosities that have no sources.
+    points; hollow ones lie in bins that the selection cuts. Grey marks luminosities that have no sources.
 
     Args:
         results: A result, average or published function, or a list or dict of them.
@@ -50,7 +50,7 @@ def luminosity_function(
         edges = redshift_bins(fitted.sample, z_bins)
     z, covered = _coverage(fitted, frame, edges)
     span = np.clip([np.nanmin(covered) - 0.7, np.nanmax(covered) + 0.7], *frame.log_l_range)
-    x = np.linspace(*span, 120) / notation.step
+    x = np.round(np.linspace(span[0], span[1], 120) / notation.step, 9)
     axes = _panels(axes, len(z), frame)
     series = [
         (name, style.log10(style.quantiles(own)), population is (fitted or population))
@@ -71,9 +71,9 @@ def luminosity_function(
         binned = estimates.binned_luminosity_function(
             fitted, edges, log_l_bins, magnitude_bins=magnitude_bins
         )
-        first = [first for *_, first in series].index(True)
+        start = [first for *_, first in series].index(True)
         for number, (name, own) in enumerate(style.by_group("1/Vmax", binned)):
-            look = {"color": style.colour(first + number) if "group" in binned.dims else "black"}
+            look = {"color": style.colour(start + number) if "group" in binned.dims else "black"}
             for place, ax in enumerate(axes):
                 _points(ax, own.isel(z=place), name, number, counted=True, **look)
         heights = np.append(heights, _trusted_heights(binned))

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 
 from lfbayes.errors import InputError, unknown
-from lfbayes.inference.result import Result, checked
+from lfbayes.inference.result import Result, checked, model_of
 from lfbayes.numerics import Array
 from lfbayes.plots import style
 
@@ -27,7 +27,7 @@ def corner(result: Result, parameters: Sequence[str] | None = None, *, axes: Any
         axes: A square grid, whose upper triangle is hidden.
     """
     posterior = checked(result)["posterior"].to_dataset()
-    scalars = [str(name) for name, own in posterior.items() if set(own.dims) <= {"chain", "draw", "group"}]
+    scalars = scalar_parameters(result)
     names = (
         scalars if parameters is None else [parameters] if isinstance(parameters, str) else list(parameters)
     )
@@ -65,6 +65,18 @@ def corner(result: Result, parameters: Sequence[str] | None = None, *, axes: Any
     if len(groups) > 1:
         axes[0, 0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1.05, 1))
     return np.asarray(axes)
+
+
+def sampled_parameters(result: Result) -> list[str]:
+    """The names in a posterior: the model's in its own order, and then the others."""
+    sampled = result["posterior"].data_vars
+    return [name for name in dict.fromkeys([*model_of(result).priors, *map(str, sampled)]) if name in sampled]
+
+
+def scalar_parameters(result: Result) -> list[str]:
+    """Those that are one number, or one for each group."""
+    scalar = {"chain", "draw", "group"}
+    return [name for name in sampled_parameters(result) if set(result["posterior"][name].dims) <= scalar]
 
 
 def _interval(draws: Array) -> str:

@@ -53,7 +53,8 @@ def log_label(symbol: str, unit: str) -> str:
     """The label of an axis that shows log10 of a quantity."""
     parsed = u.Unit(unit)
     parts = sorted(
-        zip(parsed.bases, parsed.powers, strict=True), key=lambda part: (part[1] < 0, part[0] == u.dex)
+        zip(parsed.bases, parsed.powers, strict=True),
+        key=lambda part: (part[1] < 0, part[0] in (u.dex, u.mag)),
     )
     written = " ".join(
         f"{base}" + (f"$^{{{float(power):g}}}$" if power != 1 else "") for base, power in parts

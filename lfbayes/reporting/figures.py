@@ -10,6 +10,7 @@ from lfbayes import plots
 from lfbayes.derived.notation import Notation
 from lfbayes.derived.population import Population, published
 from lfbayes.inference.result import Result
+from lfbayes.plots.posterior import scalar_parameters
 from lfbayes.reporting.formats import Drawn
 from lfbayes.surveys.sample import Sample
 
@@ -22,15 +23,14 @@ def of_data(sample: Sample, best: Population | None) -> Iterator[Drawn]:
     caption = "The sources at their listed redshifts, with each survey's flux limits."
     yield Drawn.of("coverage", "Coverage", caption, plots.coverage(sample))
     if len(sample):
-        caption = "The 1/Vmax estimates of all redshifts. Hollow points lie in bins that a flux limit cuts."
+        caption = "The 1/Vmax estimates of all redshifts. Hollow points lie in bins that the selection cuts."
         axes = plots.binned_luminosity_function(sample if best is None else best)
         yield Drawn.of("binned_luminosity_function", "Evolution in the data", caption, axes)
 
 
 def of_posterior(name: str, result: Result) -> Iterator[Drawn]:
     """The corner plot, if there is anything to put in it."""
-    variables = result["posterior"].data_vars
-    if scalars := [key for key, own in variables.items() if set(own.dims) <= {"chain", "draw", "group"}]:
+    if scalars := scalar_parameters(result):
         caption = f"The 68% and 95% regions of {name}."
         yield Drawn.of("corner", "Posterior", caption, plots.corner(result, scalars[:_MOST_IN_CORNER]))
 
@@ -41,7 +41,7 @@ def of_models(populations: Mapping[str, Population]) -> Iterator[Drawn]:
     sample, alone = best.sample, {name: best}
     caption = (
         f"The median and 90% band of {name}, with 1/Vmax points and their numbers of sources. Hollow points "
-        "lie in bins that a flux limit cuts."
+        "lie in bins that the selection cuts."
     )
     yield Drawn.of("luminosity_function", "Luminosity function", caption, plots.luminosity_function(alone))
     if len(populations) > 1:
@@ -59,9 +59,7 @@ def of_models(populations: Mapping[str, Population]) -> Iterator[Drawn]:
     yield Drawn.of(
         "redshift_distribution", "Redshifts by survey", caption, plots.redshift_distribution(populations)
     )
-    caption = (
-        f"Where the surveys hold more (red) or fewer (blue) sources than {name} expects. Grey is unobserved."
-    )
+    caption = f"More (red) or fewer (blue) sources than {name} expects. Grey cells expect and hold none."
     yield Drawn.of("residuals", "Residuals", caption, plots.residuals(best))
     yield from _densities(name, best)
     if all(survey.band.column == "flux" for survey in sample.surveys):

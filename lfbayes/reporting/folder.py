@@ -26,7 +26,7 @@ def require_free(folder: Path, names: list[str]) -> None:
     for path in (folder / name for name in names):
         if path.exists(follow_symlinks=False) and path not in own:
             raise InputError(
-                f"{path} was not written by a report, or was changed since. Move it, or choose another folder."
+                f"{path} is not a report's file, or was changed since. Move it, or choose another folder."
             )
 
 

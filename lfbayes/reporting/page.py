@@ -60,8 +60,8 @@ def report(results: Mapping[Any, Result] | Iterable[Result], folder: str | PathL
     files = {
         chapter.prefix + name: content
         for chapter in chapters
-        for item in (*chapter.tables, *chapter.figures)
-        for name, content in item.files.items()
+        for files in [*(own.files for own in chapter.tables), *(own.files for own in chapter.figures)]
+        for name, content in files.items()
     }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
@@ -136,6 +136,10 @@ def _check(populations: dict[str, Population], chapter: _Chapter) -> None:
     chapter.tables += tables.checks(checks)
     name, first = next(iter(checks.items()))
     if (p := first["overall_p_value"].item()) < _REJECTED:
-        chapter.warnings.append(f"{name} fails the predictive checks (p = {p:.3f}). See its residuals.")
+        single = first["p_value"].to_series()
+        misfits = "; ".join(", ".join(labels) for labels in single.index[single < _REJECTED]) or "no one test"
+        chapter.warnings.append(
+            f"{name} fails the predictive checks (p = {p:.3f}). The misfit is in: {misfits}."
+        )
     else:
         chapter.findings.append(f"{name} passes the predictive checks (p = {p:.2f}).")

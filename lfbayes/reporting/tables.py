@@ -11,6 +11,7 @@ from astropy.table import Table
 from lfbayes.derived.notation import Notation
 from lfbayes.inference.result import Result, model_of, other_priors_of
 from lfbayes.models.priors import Fixed
+from lfbayes.plots.posterior import sampled_parameters
 from lfbayes.reporting.formats import Tabled
 from lfbayes.surveys.bands import Band, Radio, XRay
 from lfbayes.surveys.redshifts import Kind
@@ -116,8 +117,8 @@ def parameters(results: Mapping[str, Result]) -> Tabled:
     rows = []
     for model, result in results.items():
         priors = model_of(result).priors | other_priors_of(result)
-        for name, draws in result["posterior"].data_vars.items():
-            own = draws.transpose("chain", "draw", ...)
+        for name in sampled_parameters(result):
+            own = result["posterior"][name].transpose("chain", "draw", ...)
             if own[0, 0].size > _LONGEST_VECTOR or name.endswith("_modes"):
                 continue
             for place in np.ndindex(own.shape[2:]):
