@@ -55,7 +55,8 @@ def run_dynesty(model, priors, seed, likelihood=None):
 def run_dynesty_on_our_grid(model, priors, seed):
     """dynesty with the grid that a fit would end on, one point at a time as dynesty asks for them."""
     from lfbayes.likelihood.parameters import Parameters
-    from lfbayes.likelihood.poisson import Likelihood, Quadrature
+    from lfbayes.likelihood.poisson import Likelihood
+    from lfbayes.likelihood.quadrature import Quadrature
     from lfbayes.likelihood.refinement import even_grid, refined
 
     likelihood, answer = Likelihood(composite(), Parameters(composite(), model)), ANSWERS[model]

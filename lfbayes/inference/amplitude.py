@@ -8,7 +8,7 @@ from pytensor.tensor.random.basic import NormalRV, UniformRV
 from scipy.special import ndtri
 
 from lfbayes.inference.coordinates import Coordinates
-from lfbayes.likelihood.poisson import Quadrature
+from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.models.numpy_graph import numpy_function
 from lfbayes.numerics import LN10, Array
 

@@ -7,7 +7,7 @@ import numpy as np
 from lfbayes.numerics import Array
 
 _TRIAL_STEPS = np.array([3, 1, 0.4, 0.1, 0.02, 0.003])
-_DIFFERENCE = 1e-4
+_DIFFERENCE = 1e-3
 
 
 def climb(

@@ -60,6 +60,11 @@ def run_smc(
                 **diagnostics
             )
         )
+    if target.undefined_share:
+        problems.append(
+            f"The model is not a number in {target.undefined_share:.0%} of its prior. That part counts as "
+            "impossible, which lowers ln Z. Narrow the priors."
+        )
     report("maximising", 0.9)
     chosen = rng.permutation(resample(normalised(drawn.log_weights), count, rng))
     candidates = peaks.maximise(target, drawn.plain[chosen[:1000]], others, rng)
@@ -97,13 +102,14 @@ def _sample(
     report("adapting", 0.6)
     proposal = importance.proposal_for(population.x, np.full(particles, 1 / particles))
     proposal, others = peaks.scout(target, trail, population.x, proposal, population.log_evidence, rng)
-    steered = target.use(frozen=False)
+    steered = target.use(rough=False)
     proposal, drawn = importance.adapt(target, proposal, rng)
-    tolerance = QUADRATURE_TOLERANCE
+    # The grid's own estimate of its error is cruder for sources that are integrals.
+    tolerance = QUADRATURE_TOLERANCE * (0.35 if target.quadrature.likelihood.has_integrals else 0.6)
     for attempt in range(5):
         checked = _some(drawn, rng)
         before = target.log_likelihood(checked)
-        target.refine(checked, 0.6 * tolerance)
+        target.refine(checked, tolerance)
         if (
             np.std(target.log_likelihood(checked) - before) > 0.5
         ):  # the proposal follows the old grid's errors

@@ -1,5 +1,7 @@
 """NUTS, through nutpie, for models with too many parameters for SMC. It gives no evidence."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -8,63 +10,66 @@ from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from lfbayes.errors import InputError
 from lfbayes.inference.coordinates import Coordinates
 from lfbayes.inference.evidence import Outcome
-from lfbayes.likelihood.poisson import Quadrature
+from lfbayes.likelihood.parameters import Parameters
 from lfbayes.likelihood.potential import PoissonProcess
+from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.refinement import even_grid, exact_terms, refined
 from lfbayes.models.priors import Fixed
+from lfbayes.numerics import Array
 
 # How far the grid's ln 𝓛 may scatter about the exact one. No posterior mean moves by more sds than that.
 _TOLERANCE = 0.1
 _CHECKED = 48
 _TUNE = 600
+_MOST_LOW_RANK = 60
 
 
 def run_nuts(
     coordinates: Coordinates, chains: int, draws: int, rng: np.random.Generator, progress: bool
 ) -> Outcome:
-    """Sample on a grid, and sample again on a finer one if the exact likelihood disagrees."""
-    likelihood = coordinates.node.op.likelihood
-    parameters, kinked = likelihood.parameters, any(map(any, likelihood.parameters.model.formula.kinks))
-    grid = even_grid(likelihood, dex=0.15 if kinked else 0.25, stretch=0.1 if kinked else 0.14)
-    for _ in range(3):
-        quadrature = Quadrature(likelihood, grid)
-        trace = _sample(_with_quadrature(coordinates.model, quadrature), chains, draws, rng, progress)
-        model = coordinates.model
-        found = {
-            variable.name: trace["posterior"][variable.name].values
-            for variable in (*model.free_RVs, *model.deterministics)
-        }
-        chosen = rng.integers(chains, size=_CHECKED), rng.integers(draws, size=_CHECKED)
-        values = {
-            name: np.full((_CHECKED, *parameters.shape(name)), prior.value)
-            if isinstance(prior := parameters.priors[name], Fixed)
-            else found[name][chosen]
-            for name in parameters.inputs
-        }
-        *exact, error = exact_terms(likelihood.finer, grid, values, _CHECKED)
-        scatter = float(np.std(np.subtract(*exact) - np.subtract(*quadrature(values, _CHECKED))))
-        if scatter <= _TOLERANCE:
-            break
-        grid, _ = refined(likelihood, grid, values, _CHECKED, _TOLERANCE / 4, centred=True)
-
+    """Sample on a grid. Sample again if the exact likelihood disagrees with it, or the chains with each other."""
     import arviz as az
 
-    posterior = trace["posterior"].to_dataset()[list(found)]
-    diagnostics = {
-        "r_hat": _extreme(az.rhat(posterior), np.nanmax),
-        "effective_size": _extreme(az.ess(posterior), np.nanmin),
-        "divergences": int(trace["sample_stats"]["diverging"].sum()),
-        "grid_nodes": quadrature.grid.size,
-        "quadrature_scatter": scatter,
-        "quadrature_error": error,
-    }
+    model, likelihood = coordinates.model, coordinates.node.op.likelihood
+    kinked = any(map(any, likelihood.parameters.model.formula.kinks))
+    grid = even_grid(likelihood, dex=0.15 if kinked else 0.5, stretch=0.1 if kinked else 0.27)
+    # Learning a large low-rank metric costs far more than long trajectories do, unless gradients are dear.
+    long_paths = coordinates.dimensions > _MOST_LOW_RANK and not likelihood.has_integrals
+    settings: dict[str, Any] = (
+        {"adaptation": "diag", "mindepth": 8} if long_paths else {"adaptation": "low_rank"}
+    )
+    settings |= {"chains": chains, "tune": _TUNE, "progress_bar": progress, "save_warmup": False}
+    thinning = 1
+    for _ in range(3):
+        quadrature, seed = Quadrature(likelihood, grid), int(rng.integers(2**31))
+        trace = _sample(_with_quadrature(model, quadrature), draws=draws * thinning, seed=seed, **settings)
+        names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+        posterior = trace["posterior"].to_dataset()[names].isel(draw=slice(None, None, thinning))
+        values = _some_draws(posterior, likelihood.parameters, rng)
+        *exact, error = exact_terms(likelihood.finer, grid, values, _CHECKED)
+        diagnostics = {
+            "r_hat": np.nanmax(_flat(az.rhat(posterior))),
+            "effective_size": np.nanmin(_flat(az.ess(posterior))),
+            "divergent_share": float(trace["sample_stats"]["diverging"].mean()),
+            "grid_nodes": grid.size,
+            "quadrature_scatter": np.std(np.subtract(*exact) - np.subtract(*quadrature(values, _CHECKED))),
+            "quadrature_error": error,
+        }
+        if not diagnostics["quadrature_scatter"] <= _TOLERANCE:
+            grid, _ = refined(likelihood, grid, values, _CHECKED, _TOLERANCE / 4, centred=True)
+        elif not diagnostics["r_hat"] < 1.01 and thinning == 1:
+            thinning = 4
+        else:
+            break
     checks = {
-        "The chains disagree: R̂ is {r_hat:.3f}. Ask for more draws.": not diagnostics["r_hat"] < 1.01,
-        "{divergences} transitions diverged.": diagnostics["divergences"] > 0.005 * chains * draws,
-        "The quadrature did not converge: ln 𝓛 scatters by {quadrature_scatter:.2g}.": not scatter
-        <= _TOLERANCE,
+        "The chains disagree: R̂ is {r_hat:.3f}. Ask for more draws.": diagnostics["r_hat"] < 1.01,
+        "{divergent_share:.1%} of the transitions diverged.": diagnostics["divergent_share"] < 0.005,
+        "The quadrature did not converge: ln 𝓛 scatters by {quadrature_scatter:.2g}.": (
+            diagnostics["quadrature_scatter"] <= _TOLERANCE
+        ),
     }
-    problems = [text.format(**diagnostics) for text, failed in checks.items() if failed]
+    problems = [text.format(**diagnostics) for text, passed in checks.items() if not passed]
+    found = {name: posterior[name].values for name in names}
     return Outcome(found, {}, np.nan, np.nan, np.nan, coordinates.free_dimensions, diagnostics, problems)
 
 
@@ -75,21 +80,25 @@ def _with_quadrature(model: pm.Model, quadrature: Quadrature) -> pm.Model:
     return model_from_fgraph(graph, mutate_fgraph=True)
 
 
-def _sample(
-    model: pm.Model, chains: int, draws: int, rng: np.random.Generator, progress: bool
-) -> xr.DataTree:
+def _sample(model: pm.Model, **settings: Any) -> Any:
     try:
         import nutpie
     except ImportError:
         raise InputError(
             "NUTS needs nutpie. Install lfbayes with its extra 'nuts', or install nutpie."
         ) from None
-    settings = {"chains": chains, "draws": draws, "tune": _TUNE, "seed": int(rng.integers(2**31))}
-    compiled = nutpie.compile_pymc_model(model)
-    return nutpie.sample(
-        compiled, adaptation="low_rank", progress_bar=progress, save_warmup=False, **settings
-    )  # type: ignore[no-any-return]
+    return nutpie.sample(nutpie.compile_pymc_model(model), **settings)
 
 
-def _extreme(statistics: xr.Dataset, choose: object) -> float:
-    return float(choose(np.concatenate([np.ravel(variable) for variable in statistics.data_vars.values()])))  # type: ignore[operator]
+def _some_draws(posterior: xr.Dataset, parameters: Parameters, rng: np.random.Generator) -> dict[str, Array]:
+    chosen = tuple(rng.integers(posterior.sizes[dim], size=_CHECKED) for dim in ("chain", "draw"))
+    return {
+        name: np.full((_CHECKED, *parameters.shape(name)), prior.value)
+        if isinstance(prior := parameters.priors[name], Fixed)
+        else posterior[name].values[chosen]
+        for name in parameters.inputs
+    }
+
+
+def _flat(statistics: xr.Dataset) -> Array:
+    return np.concatenate([np.ravel(variable) for variable in statistics.data_vars.values()])

@@ -10,7 +10,8 @@ from lfbayes.inference.amplitude import Amplitudes
 from lfbayes.inference.coordinates import Coordinates
 from lfbayes.likelihood.backends import ARRAYS
 from lfbayes.likelihood.blocks import View
-from lfbayes.likelihood.poisson import Likelihood, Quadrature
+from lfbayes.likelihood.poisson import Likelihood
+from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.refinement import even_grid, exact_terms, refined
 from lfbayes.numerics import Array
 
@@ -44,13 +45,11 @@ class Target:
         self.undefined_share = float(np.isnan(log_phi).any(axis=(1, 2)).mean())
         if self.undefined_share == 1:
             raise InputError("The model's ln φ is not a number anywhere in its prior. Check its formula.")
-        kernels = [own.field.sources.redshifts for own in uncertain if own.kernel_z is not None]
-        self.quadrature = Quadrature(
-            likelihood,
-            grid,
-            direct=bool(np.isneginf(log_phi).any()),  # a sharp cut-off cannot be interpolated
-            frozen=bool(kernels) and all(redshifts.calibrated for redshifts in kernels),
-        )
+        free = [own.field.sources.redshifts for own in uncertain if own.field.survey.photo_z.free]
+        direct = bool(np.isneginf(log_phi).any())  # a sharp cut-off cannot be interpolated
+        simplifiable = bool(uncertain) or any(view.unindexed for view in likelihood.blocks)
+        rough = simplifiable and not direct and all(redshifts.calibrated for redshifts in free)
+        self.quadrature = Quadrature(likelihood, grid, direct, rough)
         self.amplitudes = Amplitudes.find(coordinates, self.quadrature, rng)
         if self.amplitudes is not None and np.isfinite(self(pilot)).mean() < 0.02:
             self.amplitudes = None  # its prior seldom allows the number of sources that there are

@@ -41,9 +41,13 @@ class Arrays:
             integrals[:, nodes.owner[part][first]] += np.add.reduceat(phi * nodes.weight[part], first, axis=1)
         return integrals
 
+    def prepare(self, phi: Any) -> Any:
+        """φ (draw, node), as `multiply` takes it."""
+        return Rows.prepare(phi)
+
     def multiply(self, rows: Rows, phi: Any) -> Any:
         """The integrals of φ as (draw, integral), from its values on a grid."""
-        return rows.times(phi)
+        return rows.multiply(*phi)
 
 
 class Tensors(Arrays):
@@ -61,6 +65,9 @@ class Tensors(Arrays):
     def integrate(self, log_phi: LogPhi, nodes: Nodes, draws: int) -> Tensor:
         terms = pt.exp(log_phi(nodes.log_l[None], nodes.z[None])[0, 0]) * nodes.weight
         return pt.zeros(nodes.count)[nodes.owner].inc(terms)[None]
+
+    def prepare(self, phi: Tensor) -> Tensor:
+        return phi
 
     def multiply(self, rows: Rows, phi: Tensor) -> Tensor:
         return sparse.structured_dot(sparse.as_sparse_variable(rows.sparse), phi.T).T

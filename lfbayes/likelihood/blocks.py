@@ -1,6 +1,6 @@
 """A sample's sources and exposures, gathered by the φ that they see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from lfbayes.likelihood.nodes import (
 from lfbayes.likelihood.nuisance import index_nodes
 from lfbayes.likelihood.parameters import Parameters
 from lfbayes.models.formula import Values
-from lfbayes.numerics import Array
+from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.catalogue import refuse_rows
 from lfbayes.surveys.field import Field
@@ -25,6 +25,8 @@ from lfbayes.surveys.redshifts import Kind, gaussian_density
 from lfbayes.surveys.sample import Sample
 
 _MOST_PROXIES = 20_000
+_MOST_WIDE = 1200
+_NARROW = 0.12  # dex
 
 
 class View(NamedTuple):
@@ -50,6 +52,7 @@ class Uncertain:
         core: An integral for each source or, with `kernel_z`, for each of those redshifts.
         kernel_z: With a free bias or scatter, the redshifts (source, point) at which ℓ is applied.
         stray: With a free outlier fraction, each source's integral if it is an outlier.
+        repeats: How many sources each stands for.
     """
 
     field: Field
@@ -57,6 +60,7 @@ class Uncertain:
     core: Nodes
     kernel_z: Array | None = None
     stray: Nodes | None = None
+    repeats: float = 1.0
 
     def combine(self, core: Any, stray: Any, settings: Values, xp: Any) -> Any:
         """Each source's term (draw, source), from its integrals of φ and the photo-z settings."""
@@ -88,12 +92,31 @@ class Uncertain:
     @cached_property
     def proxies(self) -> tuple[Array, Array, Array]:
         """The log_l, z and weight of a few points that show where these sources probably lie."""
-        nodes = self.at(self.fiducial)
-        chance = nodes.weight * 10 ** -(nodes.log_l - nodes.log_l.min())
-        total = np.cumsum(chance / nodes.sum(chance)[nodes.owner])
+        nodes = _typical_posterior(self.at(self.fiducial))
+        total = np.cumsum(nodes.weight)
         count = min(20 * nodes.count, _MOST_PROXIES)
         chosen = np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)
         return nodes.log_l[chosen], nodes.z[chosen], np.full(count, nodes.count / count)
+
+    def simplified(self, total: int) -> tuple[Nodes, "Uncertain"]:
+        """A cheap likeness at the fiducial photo-z settings.
+
+        For a narrow integral, ln ∫ φ is close to the mean of ln φ over the points that come first. Of
+        the wide ones, a thousand or so in a sample of `total` uncertain sources stand for all.
+        """
+        nodes = self.at(self.fiducial)
+        typical = _typical_posterior(nodes)
+        mean = typical.sum(typical.weight * typical.log_l)
+        variance = typical.sum(typical.weight * (typical.log_l - mean[typical.owner]) ** 2)
+        narrow = variance < _NARROW**2
+        wide = np.flatnonzero(~narrow)
+        stride = max(len(wide) // max(_MOST_WIDE * len(self.rows) // total, 100), 1)
+        kept = wide[np.argsort(mean[wide])][stride // 2 :: stride]
+        kept.sort()
+        likeness = Uncertain(
+            self.field, self.rows[kept], nodes.only(kept), repeats=len(wide) / max(len(kept), 1)
+        )
+        return typical.only(np.flatnonzero(narrow)), likeness
 
     def at(self, settings: Values) -> Nodes:
         """One integral for each source, with the photo-z settings of a batch of one put in."""
@@ -105,6 +128,12 @@ class Uncertain:
             return nodes
         share = np.full(len(self.rows), settings["outliers"][0])
         return nodes.scaled(1 - share).joined(self.stray.scaled(share))
+
+
+def _typical_posterior(nodes: Nodes) -> Nodes:
+    """The nodes weighted by their chance under a typical φ ∝ 1/L."""
+    weighted = replace(nodes, weight=nodes.weight * np.exp(-LN10 * (nodes.log_l - nodes.log_l.min())))
+    return weighted.scaled(1 / weighted.sum(weighted.weight))
 
 
 @dataclass(eq=False)
@@ -119,6 +148,13 @@ class Block:
     points: list[tuple[Array, Array]] = field(default_factory=list)
     uncertain: list[Uncertain] = field(default_factory=list)
     exposures: dict[tuple[int, int], list[Exposure]] = field(default_factory=dict)
+
+    @cached_property
+    def simplified(self) -> tuple[list[Nodes], list[Uncertain]]:
+        """Its uncertain sources as weighted points and a few integrals. See `Uncertain.simplified`."""
+        total = sum(len(own.rows) for own in self.uncertain)
+        pairs = [own.simplified(total) for own in self.uncertain]
+        return [narrow for narrow, _ in pairs], [wide for _, wide in pairs if len(wide.rows)]
 
     @cached_property
     def exact(self) -> tuple[Array, Array]:

@@ -1,17 +1,15 @@
 """The Poisson-process likelihood: ln 𝓛 = Σ ln φ(sources) − Λ."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from lfbayes.errors import InputError
-from lfbayes.likelihood.backends import ARRAYS, Arrays
-from lfbayes.likelihood.blocks import Block, Uncertain, View, gather, place
+from lfbayes.likelihood.backends import Arrays
+from lfbayes.likelihood.blocks import Block, View, gather, place
 from lfbayes.likelihood.exposure import Exposure
-from lfbayes.likelihood.grid import Grid
-from lfbayes.likelihood.nodes import Nodes, uniform_density
+from lfbayes.likelihood.nodes import uniform_density
 from lfbayes.likelihood.nuisance import (
     index_density,
     index_mixture,
@@ -20,15 +18,15 @@ from lfbayes.likelihood.nuisance import (
     measured_indices,
 )
 from lfbayes.likelihood.parameters import Parameters
-from lfbayes.likelihood.rows import Rows
 from lfbayes.models.formula import Values
-from lfbayes.numerics import LN10, Array, chunks
+from lfbayes.numerics import LN10, Array
+from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.field import Field
 from lfbayes.surveys.redshifts import gaussian_density
 from lfbayes.surveys.sample import Sample
 
-_TINY = 1e-300
-_VALUES_AT_ONCE = 200_000
+TINY = 1e-300
+_gauss_hermite = cache(np.polynomial.hermite_e.hermegauss)
 
 
 class Likelihood:
@@ -64,8 +62,13 @@ class Likelihood:
         """The same likelihood, resolved twice as finely."""
         return Likelihood(self.sample, self.parameters, 2 * self.fineness)
 
-    def log_phi(self, view: View, values: Values, backend: Arrays, log_l: Any, z: Array) -> Any:
-        """ln φ (draw, n, m) as a view sees it, at the luminosities that its catalogues imply."""
+    def log_phi(
+        self, view: View, values: Values, backend: Arrays, log_l: Any, z: Array, rough: bool = False
+    ) -> Any:
+        """ln φ (draw, n, m) as a view sees it, at the luminosities that its catalogues imply.
+
+        With `rough`, an average over spectral indices has only two points for each Gaussian.
+        """
         own = self.parameters.of_group(values, view.group)
         evaluate = partial(backend.log_phi, self.parameters.model.formula, own)
         if view.flux_scale is not None:
@@ -73,13 +76,22 @@ class Likelihood:
         if (band := view.unindexed) is None:
             return evaluate(log_l, z)
         lever, xp = band.lever(z, self.sample.reference), backend.xp
-        pulls, weights = np.polynomial.hermite_e.hermegauss(round(3 + 4 * self.fineness))
-        phi = _TINY
+        pulls, weights = _gauss_hermite(2) if rough else self._index_rule(band)
+        phi = TINY
         for share, mean, scatter in index_mixture(values):
             for pull, weight in zip(pulls, weights / weights.sum(), strict=True):
                 shift = (mean + pull * scatter - band.spectral_index)[:, None, None] * lever
                 phi = phi + (weight * share)[:, None, None] * xp.exp(evaluate(log_l + shift, z))
         return xp.log(phi)
+
+    def _index_rule(self, band: Radio) -> tuple[Array, Array]:
+        """Points in standard deviations, and their weights, for an average over a Gaussian of indices."""
+        if not any(along_l for along_l, _ in self.parameters.model.formula.kinks):
+            return _gauss_hermite(round(3 + 4 * self.fineness))
+        # Across a kink only the spacing counts, and it matters the more the further an index moves log L.
+        lever = abs(band.lever(np.array(1.0), self.sample.reference)) + 0.1
+        pulls = np.linspace(-1, 1, 2 * round(self.fineness * (3 + 10 * lever)) + 1) * (4 + 1.5 * lever)
+        return pulls, np.exp(-0.5 * pulls**2)
 
     def photo_z_settings(self, field: Field, values: Values) -> dict[str, Any]:
         """A survey's bias, scatter and outlier fraction, each with a draw axis."""
@@ -95,7 +107,7 @@ class Likelihood:
         total: Any = 0.0
         if "spectral_index_mean" in values:
             indices, counts = self._distinct_indices
-            total = total + xp.log(index_density(indices, values, xp) + _TINY) @ counts
+            total = total + xp.log(index_density(indices, values, xp) + TINY) @ counts
         if "log_density_factor" in values:
             counts = [len(field.sources) for field in self.sample.fields if field.survey.cosmic_variance]
             total = total + values["log_density_factor"] @ (LN10 * np.array(counts))
@@ -108,7 +120,7 @@ class Likelihood:
                 sigma = sigma if field.survey.photo_z.scatter is None else scatter * (1 + true)
                 core = gaussian_density(measured, true, sigma, bias, xp)
                 density = (1 - outliers) * core + outliers * uniform_density(measured, field)
-                total = total + xp.log(density + _TINY).sum(axis=1)
+                total = total + xp.log(density + TINY).sum(axis=1)
         return total
 
     @cached_property
@@ -131,102 +143,3 @@ class Likelihood:
                 index_shares(self._index_nodes, values, xp)[:, node] * (node >= 0) + (node < 0)
             )
         return factors
-
-
-@dataclass(frozen=True, eq=False)
-class Quadrature:
-    """One way to compute a likelihood.
-
-    Attributes:
-        grid: Where φ is evaluated for the expected number.
-        direct: Evaluate φ at each source's own points, and not through the grid.
-        frozen: Hold the free photo-z settings at their fiducial values in the sources' integrals. That
-            is not the likelihood, but it is close and cheap enough to steer a sampler.
-    """
-
-    likelihood: Likelihood
-    grid: Grid
-    direct: bool = False
-    frozen: bool = False
-
-    @cached_property
-    def _sums(self) -> list["_BlockSum"]:
-        return [_BlockSum(self, view, block) for view, block in self.likelihood.blocks.items()]
-
-    def terms(self, values: Values, backend: Arrays = ARRAYS, draws: int = 1) -> tuple[Any, Any]:
-        """The sum over sources and the expected number Λ, each with a draw axis."""
-        sources, expected = self.likelihood.terms_without_phi(values, backend.xp), 0.0
-        for block in self._sums:
-            own_sources, own_expected = block.terms(values, backend, draws)
-            sources, expected = sources + own_sources, expected + own_expected
-        return sources, expected
-
-    def __call__(self, values: Values, draws: int) -> tuple[Array, Array]:
-        """`terms` for any number of draws, a cache-sized batch at a time."""
-        rows = sum(block.row_count for block in self._sums)
-        size = np.clip(4e6 / rows, 8, 64) if rows else max(8, _VALUES_AT_ONCE / self.grid.size)
-        sources, expected = np.empty((2, draws))
-        with np.errstate(all="ignore"):
-            for part in chunks(draws, size):
-                batch = {name: value[part] for name, value in values.items()}
-                sources[part], expected[part] = self.terms(batch, ARRAYS, part.stop - part.start)
-        return sources, expected
-
-
-class _BlockSum:
-    """One block's share of the likelihood, with its weights worked out."""
-
-    def __init__(self, quadrature: Quadrature, view: View, block: Block) -> None:
-        self.likelihood, self.grid, self.view, self.block = (
-            quadrature.likelihood,
-            quadrature.grid,
-            view,
-            block,
-        )
-        self.uncertain = block.uncertain
-        if quadrature.frozen:
-            self.uncertain = [Uncertain(own.field, own.rows, own.at(own.fiducial)) for own in block.uncertain]
-        integrals = [nodes for own in self.uncertain for nodes in (own.core, own.stray) if nodes is not None]
-        self.row_count = sum(nodes.count for nodes in integrals)
-        self.log_l, self.z = block.exact
-        few = len(self.z) + sum(len(nodes.z) for nodes in integrals) < self.grid.size
-        self.direct = quadrature.direct or (few and not block.exposures)
-        if not self.direct:
-            self.point_weights = self.grid.project(self.log_l, self.z)
-            self.rows = {nodes: Rows(nodes, self.grid) for nodes in integrals}
-        if block.exposures:
-            weights = np.array(
-                [sum(own.weights(self.grid) for own in same) for same in block.exposures.values()]
-            )
-            self.exposure_weights = np.vstack([weights, abs(weights)]).T
-
-    def terms(self, values: Values, backend: Arrays, draws: int) -> tuple[Any, Any]:
-        xp, log_phi = backend.xp, partial(self.likelihood.log_phi, self.view, values, backend)
-        if self.block.exposures or not self.direct:
-            on_grid = log_phi(self.grid.log_l, self.grid.z).reshape((-1, self.grid.size))
-            phi = xp.exp(on_grid)
-
-        def integrate(nodes: Nodes | None) -> Any:
-            if nodes is None:
-                return None
-            return (
-                backend.integrate(log_phi, nodes, draws)
-                if self.direct
-                else backend.multiply(self.rows[nodes], phi)
-            )
-
-        sources: Any = 0.0
-        if len(self.z):
-            direct = partial(backend.sum_over_points, log_phi, self.log_l, self.z, draws)
-            sources = direct() if self.direct else on_grid @ self.point_weights
-        for own in self.uncertain:
-            settings = self.likelihood.photo_z_settings(own.field, values)
-            each = own.combine(integrate(own.core), integrate(own.stray), settings, xp)
-            sources = sources + xp.log(xp.maximum(each, _TINY)).sum(axis=1)
-        if not self.block.exposures:
-            return sources, 0.0
-        factors = self.likelihood.exposure_factors(self.block, values, xp)
-        counts = (phi @ self.exposure_weights).reshape((-1, 2, len(self.block.exposures)))
-        signed, unsigned = (counts * factors[:, None]).sum(axis=2).T
-        # Where φ is too steep for the grid, negative weights can cancel Λ, and a sampler would find that.
-        return sources, xp.maximum(signed, unsigned / 2)

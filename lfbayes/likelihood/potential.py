@@ -15,7 +15,8 @@ from pytensor.tensor.rewriting.basic import register_canonicalize
 from lfbayes.errors import InputError
 from lfbayes.likelihood.backends import TENSORS
 from lfbayes.likelihood.parameters import Parameters
-from lfbayes.likelihood.poisson import Likelihood, Quadrature
+from lfbayes.likelihood.poisson import Likelihood
+from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.refinement import exact_terms, standing_grid
 from lfbayes.models.formula import Tensor, Values
 from lfbayes.models.model import ModelLike

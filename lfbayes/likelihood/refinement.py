@@ -8,7 +8,8 @@ import numpy as np
 from lfbayes.likelihood.backends import ARRAYS, LogPhi
 from lfbayes.likelihood.blocks import View
 from lfbayes.likelihood.grid import ORDER, Axis, Grid
-from lfbayes.likelihood.poisson import Likelihood, Quadrature
+from lfbayes.likelihood.poisson import Likelihood
+from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.rows import TILT
 from lfbayes.models.formula import Values
 from lfbayes.numerics import Array, chunks, subdivide

@@ -11,13 +11,15 @@ from lfbayes.numerics import LN10, Array, chunks
 
 # φ falls by decades across a panel, so the cubics follow φ · L^TILT, which is far flatter.
 TILT = 1.0
-_ROWS_A_BLOCK = 256
+_ROWS_A_BLOCK = 128
+_NEGLIGIBLE = 1e-18  # so that no product of two is a slow, subnormal float32
 
 
 class Rows:
     """The matrix, held as dense blocks of similar sources over only the nodes that they touch.
 
-    That keeps it about as small as a sparse matrix, and some twenty times faster to multiply.
+    That keeps it about as small as a sparse matrix, and some twenty times faster to multiply. Single
+    precision doubles that again, and its rounding is far below the grid's own error.
     """
 
     def __init__(self, nodes: Nodes, grid: Grid) -> None:
@@ -39,14 +41,25 @@ class Rows:
             columns = np.flatnonzero(used)
             cells = (np.cumsum(used) - 1)[touched] * len(rows) + owner
             matrix = np.bincount(cells.ravel(), shares.ravel(), len(columns) * len(rows))
-            self._blocks.append((rows, columns, matrix.reshape(-1, len(rows)) * untilt[columns, None]))
+            matrix = matrix.reshape(-1, len(rows)) * untilt[columns, None]
+            self._blocks.append((rows, columns, np.where(abs(matrix) > _NEGLIGIBLE, matrix, 0).astype("f4")))
+
+    @staticmethod
+    def prepare(phi: Array) -> tuple[Array, Array]:
+        """φ (draw, node) as `multiply` takes it: in single precision by node, and each draw's scale."""
+        scale = 1e-15 * phi.max(axis=1, keepdims=True)
+        return np.maximum(phi / scale, _NEGLIGIBLE).T.astype("f4", order="C"), scale
 
     def times(self, phi: Array) -> Array:
         """The integrals (draw, row), for φ as (draw, node)."""
-        by_node, integrals = np.ascontiguousarray(phi.T), np.empty((self.count, len(phi)))
+        return self.multiply(*self.prepare(phi))
+
+    def multiply(self, by_node: Array, scale: Array) -> Array:
+        """As `times`, for a φ that was prepared once for several matrices."""
+        integrals = np.empty((self.count, len(scale)), "f4")
         for rows, columns, matrix in self._blocks:
             integrals[rows] = matrix.T @ by_node[columns]
-        return integrals.T
+        return integrals.T * scale
 
     @cached_property
     def sparse(self) -> sparse.csr_matrix:
@@ -56,7 +69,7 @@ class Rows:
             column, row = np.nonzero(matrix)
             entries.append((matrix[column, row], rows[row], columns[column]))
         values, *where = (np.concatenate(part) for part in zip(*entries, strict=True))
-        return sparse.csr_matrix((values, where), shape=(self.count, self.size))
+        return sparse.csr_matrix((values, where), shape=(self.count, self.size), dtype=float)
 
 
 def _similar_together(nodes: Nodes, grid: Grid) -> Array:

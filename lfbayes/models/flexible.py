@@ -14,6 +14,7 @@ from lfbayes.numerics import LN10, Array, Range
 KNOTS = (24, 10)
 # The prior's scale for a plane, which no roughness penalises, in the units of orthonormal coefficients.
 _PLANE_SCALE = 200.0
+_DATA_LED = 0.7
 
 
 def surface(knots: tuple[int, int], log_l_range: Range, z_range: Range) -> Formula:
@@ -60,7 +61,12 @@ class Smooth(Prior):
         (energy_l, modes_l), (energy_z, modes_z) = (_bending_modes(len(coords[dim])) for dim in dims[-2:])
         stiff_l, stiff_z = (pt.exp(-2 * LN10 * earlier[key])[..., None, None] for key in self.needs)
         precision = energy_l[:, None] * stiff_l + energy_z * stiff_z + _PLANE_SCALE**-2
-        amplitudes = pm.Normal(f"{name}_modes", 0, precision**-0.5, dims=dims)
+        # The data fix the slow modes, and only the prior the fast ones. Sampling those in units of their
+        # prior's scale spares NUTS a funnel.
+        scale, slow = precision**-0.5, np.add.outer(energy_l, energy_z) < _DATA_LED
+        amplitudes = pm.Normal(f"{name}_modes", 0, pt.where(slow, scale, 1), dims=dims) * pt.where(
+            slow, 1, scale
+        )
         return pm.Deterministic(name, modes_l @ amplitudes @ modes_z.T - 7, dims=dims)
 
     def __str__(self) -> str:

@@ -12,6 +12,7 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar import Abs, Clip, Maximum, Minimum, Switch
+from pytensor.tensor.elemwise import Elemwise
 
 from lfbayes.errors import InputError
 from lfbayes.models.numpy_graph import numpy_function
@@ -86,7 +87,7 @@ class Formula:
         (log_l, z, *_), log_phi = self._traced
         kinks = set()
         for node in toposort([log_phi]):
-            scalar = getattr(node.op, "scalar_op", None)
+            scalar = node.op.scalar_op if isinstance(node.op, Elemwise) else None
             if isinstance(scalar, Abs | Clip | Maximum | Minimum | Switch):
                 depends = set(ancestors(node.inputs[:1] if isinstance(scalar, Switch) else node.inputs))
                 kinks.add((log_l in depends, z in depends))

@@ -115,15 +115,25 @@ def _step(node: Apply) -> Step:
 
 
 def _ufunc(node: Apply) -> Step | None:
-    scalar, dtype = node.op.scalar_op, node.outputs[0].dtype
+    """The step for an element-wise operation with a real result, always in float64.
+
+    Integer inputs are converted first: NumPy's reciprocal of an integer, for one, is zero.
+    """
+    step = _real_function(node) if node.outputs[0].dtype.startswith("float") else None
+    if step is None or all(variable.dtype == "float64" for variable in node.inputs):
+        return step
+    return lambda *arguments: step(*(np.asarray(argument, dtype=float) for argument in arguments))
+
+
+def _real_function(node: Apply) -> Step | None:
+    scalar = node.op.scalar_op
     if isinstance(scalar, Softplus):
         return _softplus
-    if isinstance(scalar, Clip) and dtype == "float64":
-        return lambda x, low, high: np.clip(x, low, high, dtype=float)
-    spec = node.op.nfunc_spec or getattr(scalar, "nfunc_spec", None)
-    if spec is None or dtype != "float64" or all(x.dtype != "float64" for x in node.inputs):
-        return None  # PyTensor and NumPy promote other types differently
-    ufunc: Any = locate(spec[0]) if "." in spec[0] else getattr(np, spec[0])
+    if isinstance(scalar, Clip):
+        return np.clip
     if isinstance(scalar, Pow):
-        return lambda x, power: np.square(x, dtype=float) if power.size == 1 and power == 2 else x**power
+        return lambda x, power: np.square(x) if power.size == 1 and power == 2 else x**power
+    if (spec := node.op.nfunc_spec or getattr(scalar, "nfunc_spec", None)) is None:
+        return None
+    ufunc: Any = locate(spec[0]) if "." in spec[0] else getattr(np, spec[0])
     return ufunc if len(node.inputs) == spec[1] else lambda *terms: reduce(ufunc, terms)
