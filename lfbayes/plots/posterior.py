@@ -63,7 +63,9 @@ def corner(result: Result, parameters: Sequence[str] | None = None, *, axes: Any
         if column <= row:
             _label(ax, names, edges, row, column)
     if len(groups) > 1:
-        axes[0, 0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1.05, 1))
+        axes[0, 0].legend(
+            frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(-0.6, 1), ncols=4
+        )
     return np.asarray(axes)
 
 

@@ -64,7 +64,7 @@ def of_models(populations: Mapping[str, Population]) -> Iterator[Drawn]:
     yield from _densities(name, best)
     if all(survey.band.column == "flux" for survey in sample.surveys):
         caption = (
-            f"The counts of {name} within the fitted ranges, and each survey's own, uncorrected for Eddington "
+            f"The counts of {name} in the fitted ranges, and each survey's own, uncorrected for Eddington "
             "bias. Hollow points lack the sources outside their survey's redshift windows."
         )
         yield Drawn.of("source_counts", "Source counts", caption, plots.source_counts(alone))

@@ -17,8 +17,6 @@ from lfbayes.surveys.bands import Band, Radio, XRay
 from lfbayes.surveys.redshifts import Kind
 from lfbayes.surveys.sample import Sample
 
-_LONGEST_VECTOR = 100
-
 
 def _table(rows: list[dict[str, Any]], default: str = ".4g", **formats: str) -> Table:
     columns = pd.DataFrame(rows)
@@ -113,13 +111,13 @@ def checks(found: Mapping[str, xr.Dataset]) -> list[Tabled]:
 
 
 def parameters(results: Mapping[str, Result]) -> Tabled:
-    """Every parameter of every model, but for long arrays."""
+    """Every parameter of every model, but for surfaces."""
     rows = []
     for model, result in results.items():
         priors = model_of(result).priors | other_priors_of(result)
         for name in sampled_parameters(result):
             own = result["posterior"][name].transpose("chain", "draw", ...)
-            if own[0, 0].size > _LONGEST_VECTOR or name.endswith("_modes"):
+            if len(set(own.dims[2:]) - {"group"}) > 1:
                 continue
             for place in np.ndindex(own.shape[2:]):
                 labels = ", ".join(
