@@ -12,8 +12,16 @@ import numpy as np
 import lfbayes as lfb
 from lfbayes.inference.workers import run_all
 from tests.builders import pulls, quick_fit
-from tests.composite import ANSWERS, TRUTH, composite
+from tests.composite import ANSWERS, PROBLEM, composite
 
+# The reference problem's knee lies among its faintest sources, which leaves a skewed ridge whose mean is
+# 0.6 sd off even without errors. Here the knee is where the surveys can measure it.
+TRUTH = PROBLEM["truth"]["parameters"] | {
+    "log_phi_star": -5.25,
+    "log_l_star": 24.3,
+    "alpha": 1.65,
+    "sigma": 0.97,
+}
 INDICES = {"spectral_index_mean": -0.7, "spectral_index_scatter": 0.3}
 
 

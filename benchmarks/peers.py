@@ -10,6 +10,7 @@ import importlib
 import multiprocessing
 import os
 import resource
+import signal
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -125,13 +126,23 @@ SAMPLERS = {
 }
 
 
-def measure(sampler, model, seed):
+def give_up(*_):
+    raise KeyboardInterrupt
+
+
+def measure(sampler, model, seed, limit):
     run, modules = SAMPLERS[sampler]
     for module in modules:
         importlib.import_module(module)
     composite()
     cpu, wall = sum(os.times()[:4]), time.perf_counter()
-    log_evidence, size = run(model, ANSWERS[model]["priors"], seed)
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, limit)
+    try:
+        log_evidence, size = run(model, ANSWERS[model]["priors"], seed)
+    except KeyboardInterrupt:
+        log_evidence = size = np.nan
+    signal.setitimer(signal.ITIMER_PROF, 0)
     cpu, wall = sum(os.times()[:4]) - cpu, time.perf_counter() - wall
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return cpu, wall, memory, log_evidence - ANSWERS[model]["log_evidence"], size
@@ -142,15 +153,20 @@ def main():
     parser.add_argument("--models", nargs="+", default=["ldde"], choices=list(ANSWERS))
     parser.add_argument("--peers", nargs="*", default=["dynesty"], choices=list(SAMPLERS)[1:])
     parser.add_argument("--seeds", type=int, default=5, help="runs of lfbayes; each peer runs once")
+    parser.add_argument("--stop-at", type=float, default=0, help="stop a peer at this CPU ratio")
     options = parser.parse_args()
     os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
     print("| model | sampler | CPU, s | wall, s | peak MB | error in ln Z | effective draws | CPU ratio |")
     print("|---|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for model in options.models:
+            ours = 0
             for sampler in ["lfbayes", *options.peers]:
                 seeds = range(options.seeds if sampler == "lfbayes" else 1)
-                runs = np.array([pool.submit(measure, sampler, model, seed).result() for seed in seeds])
+                limit = ours * options.stop_at
+                runs = np.array(
+                    [pool.submit(measure, sampler, model, seed, limit).result() for seed in seeds]
+                )
                 cpu, wall, memory, error, _ = runs.mean(axis=0)
                 if sampler == "lfbayes":
                     ours = cpu
@@ -158,7 +174,8 @@ def main():
                 cells = (
                     f"{cpu:.2f} | {wall:.2f} | {memory:.0f} | {error:+.3f}{scatter} | {runs[:, 4].min():.0f}"
                 )
-                print(f"| {model} | {sampler} | {cells} | {cpu / ours:.0f} |", flush=True)
+                ratio = f"{'stopped at ' * int(np.isnan(error))}{cpu / ours:.0f}"
+                print(f"| {model} | {sampler} | {cells} | {ratio} |", flush=True)
 
 
 if __name__ == "__main__":

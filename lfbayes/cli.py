@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lfbayes.commands import cards, fitting
+from lfbayes.commands import cards, fitting, report
 from lfbayes.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(fitting.app)
+app.add_typer(report.app)
 app.add_typer(cards.app)
 
 

@@ -121,7 +121,8 @@ def simulate(
     """Draw a mock of a sample, and write its catalogues and cards."""
     from lfbayes.surveys.cards import write_cards
 
-    sample, chosen, defaults = lfb.Sample.from_card(card), named_model(model, shape), {}
+    sample, chosen = lfb.Sample.from_card(card), named_model(model, shape)
+    defaults: dict[str, Any] = {}
     if like is not None:
         result = lfb.load(like)
         chosen, best = lfb.model_of(result), result["maximum_likelihood"]
@@ -164,7 +165,6 @@ def calibrate(
     summary = found["coverage"].to_pandas().T.rename(columns="{:.0%} covers".format)
     print(summary.assign(**{"p(uniform)": found["p_uniform"]}).to_string(float_format="{:.3f}".format))
     passed = found["p_family"].item() > 0.01
-    print(
-        f"Family-wise p = {found['p_family'].item():.3g}: {'passed' if passed else 'FAILED'}. Wrote {table} and {figure}."
-    )
+    print(f"Family-wise p = {found['p_family'].item():.3g}: {'passed' if passed else 'FAILED'}.")
+    print(f"Wrote {table} and {figure}.")
     raise typer.Exit(not passed)

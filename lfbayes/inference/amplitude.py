@@ -1,4 +1,4 @@
-"""Trading the amplitude of φ for the expected number, which the data fix whatever the other parameters are."""
+"""Trading the amplitude of φ for the expected number, which the data fix whatever the rest may be."""
 
 from dataclasses import dataclass
 
@@ -54,7 +54,8 @@ class Amplitudes:
         inputs = dict(
             zip(coordinates.node.op.likelihood.parameters.inputs, coordinates.node.inputs, strict=True)
         )
-        rows, positions = [], {}
+        rows: list[tuple[Array, ...]] = []
+        positions = {}
         for name in names:
             node = inputs[name].owner
             parameters = list(node.op.dist_params(node))
@@ -69,14 +70,15 @@ class Amplitudes:
             columns = np.arange(coordinates.dimensions)[coordinates.slices[inputs[name].name]]
             positions[name] = len(rows) + (np.arange(len(columns)) if inputs[name].ndim else np.array(0))
             rows += list(zip(*np.broadcast_arrays(columns, centre, sigma, uniform), strict=True))
-        return cls(positions, *(np.array(column) for column in zip(*rows, strict=True)), sources)  # type: ignore[arg-type]
+        columns, centre, sigma, is_uniform = (np.array(column) for column in zip(*rows, strict=True))
+        return cls(positions, columns, centre, sigma, is_uniform, sources)
 
     def _scales_phi(self, values: dict[str, Array], quadrature: Quadrature, draws: int) -> bool:
-        raised = values | {name: values[name] + 0.5 for name in self.positions}
-        with np.errstate(all="ignore"):
-            ratio = quadrature(raised, draws)[1] / quadrature(values, draws)[1]
-        ratio = ratio[np.isfinite(ratio) & (ratio > 0)]
-        return len(ratio) > 0 and bool(np.mean(abs(np.log10(ratio) - 0.5) < 1e-8) > 0.9)
+        """Whether Λ follows a shift so large that any population that did not would show."""
+        lowered = values | {name: values[name] - 12 for name in self.positions}
+        before, after = quadrature(values, draws)[1], quadrature(lowered, draws)[1]
+        usable = (before > 1e-200) & (before < 1e200)
+        return bool(usable.any() and np.allclose(after[usable] / before[usable], 1e-12, rtol=1e-6, atol=0))
 
     @property
     def _spreads(self) -> Array:

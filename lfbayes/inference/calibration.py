@@ -22,7 +22,7 @@ from lfbayes.likelihood.potential import build_model
 from lfbayes.mocks.simulate import simulate
 from lfbayes.models.model import Model, ModelLike
 from lfbayes.models.priors import Fixed
-from lfbayes.numerics import Array
+from lfbayes.numerics import Array, subdivide
 from lfbayes.surveys.sample import Sample
 from lfbayes.surveys.units import interval
 
@@ -123,13 +123,13 @@ def prior_mocks(
         variables = parameters.declare()
     free = [name for name, prior in parameters.priors.items() if not isinstance(prior, Fixed)]
     frame = sample.frame
-    grid = Grid(Axis(np.linspace(*frame.log_l_range, 25)), Axis(np.linspace(*np.log1p(frame.z_range), 9)))
+    grid = Grid(Axis(subdivide(np.array(frame.log_l_range), 0.375)), Axis(np.log1p(frame.z_edges(10))))
     weights = sum(Exposure(field).weights(grid) for field in sample.fields)
     # A rough Λ spares simulating truths that are far too rich or poor to pass.
     margin = 3 if set(parameters.inputs) == set(parameters.model.formula.shapes) else 10
     for _ in range(1 + _MOST_TRIES * count // _BATCH):
         draws = pm.draw(list(variables.values()), draws=_BATCH, random_seed=rng, mode="FAST_COMPILE")
-        values, least, most = dict(zip(variables, draws, strict=True)), 0, 0
+        values, (least, most) = dict(zip(variables, draws, strict=True)), np.zeros((2, _BATCH))
         for group in range(len(sample.groups) or 1):
             with np.errstate(all="ignore"):
                 log_phi = parameters.model.formula(parameters.of_group(values, group), grid.log_l, grid.z)

@@ -22,6 +22,7 @@ from lfbayes.inference.result import Result, with_code
 from lfbayes.inference.storage import load, save
 from lfbayes.inference.workers import run_all
 from lfbayes.likelihood.parameters import Parameters
+from lfbayes.likelihood.poisson import require_catalogues
 from lfbayes.mocks.simulate import simulate
 from lfbayes.models.model import PAPER_MODELS, Model, ModelLike
 from lfbayes.models.model import model as make_model
@@ -176,6 +177,8 @@ def _jobs(
 ) -> list[_Job]:
     jobs, known = [], dict[str, Any]()
     for sample_name, sample in samples.items():
+        if mocks is None:
+            require_catalogues(sample)
         data = [version("lfbayes"), exact_digest(sample), mocks and mocks.digest(sample)]
         for name, model in models.items():
             known |= (own := Parameters(sample, model).priors)
@@ -221,7 +224,7 @@ def _formula_digest(parameters: Parameters) -> str:
 
 def _run(job: _Job) -> Result:
     sample, options, mock = job.sample, job.options, job.labels[2]
-    if job.mocks is not None:
+    if job.mocks is not None and mock is not None:
         rng = np.random.default_rng([options["seed"], mock])
         sample = simulate(sample, job.mocks.model, job.mocks.parameters, seed=rng, **job.mocks.options)
         options = options | {"seed": int(rng.integers(2**63 - 1))}
@@ -252,7 +255,10 @@ def _saved(folder: Path, stem: str, key: str) -> tuple[Path, Result] | None:
 
 
 def _row(job: _Job, status: str, path: Path | None = None, result: Result | None = None) -> dict[str, Any]:
-    row = dict(zip(("sample", "model", "mock"), job.labels, strict=True)) | {"status": status, "path": path}
+    row: dict[str, Any] = dict(zip(("sample", "model", "mock"), job.labels, strict=True)) | {
+        "status": status,
+        "path": path,
+    }
     for name in ("log_evidence", "log_evidence_error"):
         row[name] = np.nan if result is None else result["evidence"][name].item()
     return row | {"problem": "" if result is None else result["diagnostics"].attrs["problems"]}

@@ -98,8 +98,8 @@ def _require_comparable(named: dict[str, Result]) -> None:
             differing = [aspect for aspect in ours if ours[aspect] != theirs[aspect]]
         if differing:
             raise InputError(
-                f"{first_name!r} and {name!r} differ in {differing[0]}, so their evidences cannot be compared. "
-                "Fit both to one sample."
+                f"{first_name!r} and {name!r} differ in {differing[0]}, so their evidences "
+                "cannot be compared. Fit both to one sample."
             )
 
 

@@ -51,9 +51,8 @@ class GroupComparison:
     @property
     def log_bayes_factor_error(self) -> float:
         """Its standard error."""
-        return float(
-            np.hypot(*(own["evidence"]["log_evidence_error"] for own in (self.separate, self.shared)))
-        )
+        errors = [own["evidence"]["log_evidence_error"].item() for own in (self.separate, self.shared)]
+        return float(np.linalg.norm(errors))
 
     @property
     def differences(self) -> xr.Dataset:

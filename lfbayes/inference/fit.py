@@ -52,7 +52,8 @@ def fit(
         seed: The same seed gives the same result. If None, one is drawn, and stored in the result.
         draws: How many posterior draws to return, in four chains.
         particles: How many particles SMC carries. More find small peaks more surely.
-        sampler: "auto" is SMC, unless there are over 60 parameters. NUTS gives no evidence.
+        sampler: "auto" is SMC, unless the model is flexible or has over 60 parameters.
+            NUTS gives no evidence.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -71,9 +72,10 @@ def fit(
     built = _as_pymc(sample, model, priors)
     rng, each = np.random.default_rng(seed), -(-draws // CHAINS)
     coordinates = Coordinates(built, int(seed))
-    name = coordinates.node.op.likelihood.parameters.model.name
+    chosen = coordinates.node.op.likelihood.parameters.model
+    name, has_surface = chosen.name, any(chosen.formula.shapes.values())
     if sampler == "auto":
-        sampler = "smc" if coordinates.dimensions <= _MOST_SMC_DIMENSIONS else "nuts"
+        sampler = "nuts" if has_surface or coordinates.dimensions > _MOST_SMC_DIMENSIONS else "smc"
     # The matrices are small, so more threads would only spin, and would make sums depend on their number.
     with _thread_pools().limit(limits=1):
         if sampler == "nuts":

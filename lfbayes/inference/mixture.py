@@ -124,7 +124,7 @@ def _split_clusters(x: Array, moments: Array, weights: Array, size: float, most:
         whole = weighted.sum(axis=0, keepdims=True)
         _, mean, covariance = _gaussians(whole, d)
         cuts = mean + _CUTS[:, None] * np.sqrt(np.maximum(np.diagonal(covariance[0]), 0))
-        below = (x[members].T < cuts[..., None]).reshape(-1, len(members))
+        below = (cuts[..., None] > x[members].T).reshape(-1, len(members))
         sums = below.astype(float) @ weighted
         shares, _, covariances = _gaussians(np.vstack([sums, whole - sums, whole]), d)
         with np.errstate(all="ignore"):

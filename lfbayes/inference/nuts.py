@@ -27,7 +27,7 @@ _MOST_LOW_RANK = 60
 def run_nuts(
     coordinates: Coordinates, chains: int, draws: int, rng: np.random.Generator, progress: bool
 ) -> Outcome:
-    """Sample on a grid. Sample again if the exact likelihood disagrees with it, or the chains with each other."""
+    """Sample on a grid, and again if the exact likelihood disagrees with it or the chains with each other."""
     import arviz as az
 
     model, likelihood = coordinates.model, coordinates.node.op.likelihood
@@ -38,7 +38,13 @@ def run_nuts(
     settings: dict[str, Any] = (
         {"adaptation": "diag", "mindepth": 8} if long_paths else {"adaptation": "low_rank"}
     )
-    settings |= {"chains": chains, "tune": _TUNE, "progress_bar": progress, "save_warmup": False}
+    settings |= {
+        "chains": chains,
+        "tune": _TUNE,
+        "target_accept": 0.9,
+        "progress_bar": progress,
+        "save_warmup": False,
+    }
     thinning = 1
     for _ in range(3):
         quadrature, seed = Quadrature(likelihood, grid), int(rng.integers(2**31))

@@ -50,7 +50,7 @@ def scout(
     return proposal, peaks[heights > heights.max() - 2 * _NEGLIGIBLE]
 
 
-def maximise(target: Target, draws: Array, others: Array, rng: np.random.Generator) -> Array:
+def maximise(target: Target, draws: Array, others: Array) -> Array:
     """Distinct high peaks of the likelihood within the prior, best first, in the prior's own coordinates.
 
     The search runs over angles whose sines are the prior's quantiles, so that a maximum on an edge of the

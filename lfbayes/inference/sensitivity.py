@@ -12,7 +12,7 @@ from lfbayes.inference.result import Result, model_of
 from lfbayes.models.priors import Ordered, Prior, Uniform
 from lfbayes.surveys.units import numbers
 
-# A prior that starts in this range is taken to guard a sign, as for a width or a redshift, and keeps its start.
+# A prior that starts in this range guards a sign, as for a width or a redshift, and keeps its start.
 _GUARDED = (0, 0.5)
 
 
@@ -43,7 +43,7 @@ def prior_sensitivity(
         {name, prior.partner} & set(uniform) for name, prior in uniform.items() if isinstance(prior, Ordered)
     ]
     linked = {name: sorted(next((pair for pair in pairs if name in pair), {name})) for name in uniform}
-    posterior, base, rows = result["posterior"], result["evidence"], []
+    posterior, base, rows = result["posterior"].to_dataset(), result["evidence"], []
     for label, names in (
         {name: linked[name] for name in parameters} if parameters else {"all": list(uniform)}
     ).items():

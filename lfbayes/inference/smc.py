@@ -69,13 +69,13 @@ def temper(
 
 
 def _from_prior(target: Target, particles: int, rng: np.random.Generator) -> Population:
-    points, weights, tried = [], [], 0
-    while (found := sum(map(len, points))) < particles and tried < 300 * particles:
+    points, weights, found, tried = [], [], 0, 0
+    while found < particles and tried < 300 * particles:
         x = rng.standard_normal((particles, target.dimensions))
         log_weight = target(x)
         points.append(x[np.isfinite(log_weight)])
         weights.append(log_weight[np.isfinite(log_weight)])
-        tried += particles
+        found, tried = found + len(points[-1]), tried + particles
     if found < 5 * target.dimensions:
         raise InputError(
             "The likelihood is zero almost everywhere in the prior. Check the model and its priors."

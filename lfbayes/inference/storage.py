@@ -70,7 +70,7 @@ def load(path: str | PathLike[str], model: ModelLike | None = None) -> Result:
 
 
 def _with_model(result: Result, model: ModelLike) -> Result:
-    """The result with the code of a user's own model attached, if that is the code that it was fitted with."""
+    """The result with a user's own model attached, if that is the one that it was fitted with."""
     stored = model_of(result)
     form = Own.of(model) if callable(model) else make_model(model).form
     try:

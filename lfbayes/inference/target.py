@@ -90,7 +90,7 @@ class Target:
             return _possible(self.coordinates.weights(plain, sources - expected)[0]), error
 
     def refine(self, plain: Array, tolerance: float) -> bool:
-        """Make the error in ln 𝓛 vary by less than the tolerance over the points. Says if the grid changed."""
+        """Make the error in ln 𝓛 vary by less than the tolerance over the points. Says if that was new."""
         old, values = self.quadrature, self.coordinates.inputs(plain)
         grid, _ = refined(
             old.likelihood, old.grid, values, len(plain), tolerance, direct=old.direct, centred=True

@@ -224,7 +224,7 @@ def _normalised(sources: Uncertain) -> Uncertain:
     """Divide each term by its value for φ = 1, so that it tends to φ as the errors vanish."""
     own, core, stray = sources.field, sources.core, sources.stray
     masses = [None if nodes is None else nodes.sum(nodes.weight)[None] for nodes in (core, stray)]
-    total = sources.combine(*masses, sources.fiducial, np)[0]  # type: ignore[call-arg]
+    total = sources.combine(masses[0], masses[1], sources.fiducial, np)[0]
     try:
         impossible = np.isin(np.arange(len(own.sources)), sources.rows[~(total > 0)])
         refuse_rows(

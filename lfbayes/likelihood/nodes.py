@@ -100,7 +100,8 @@ def redshift_points(field: Field, rows: Array, fineness: float, outliers: float)
     else:
         for block in chunks(len(positions), 100_000 / len(edges)):
             part = np.arange(len(positions))[block]
-            add(part, *_with_floor(*np.empty((2, len(part), 0)), flat[part], low[part], high[part], edges))
+            none = np.empty((len(part), 0))
+            add(part, *_with_floor(none, none, flat[part], low[part], high[part], edges))
     return _joined(pieces)
 
 

@@ -119,8 +119,8 @@ def index_components(sample: Sample) -> int:
         return 1
 
     def misfit(p: Array) -> float:
-        density = sum(
-            share * gaussian_density(indices, *q, 0) for share, q in ((p[0], p[1:3]), (1 - p[0], p[3:]))
+        density = p[0] * gaussian_density(indices, p[1], p[2], 0) + (1 - p[0]) * gaussian_density(
+            indices, p[3], p[4], 0
         )
         return float(-np.log(density + 1e-300).sum())
 

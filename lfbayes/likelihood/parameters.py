@@ -126,7 +126,7 @@ class Parameters:
     def checked(self, values: Mapping[str, Any]) -> dict[str, Array]:
         """A user's values of the likelihood's inputs, completed by the fixed ones, as a batch of one."""
         for name in values:
-            if name not in self.priors:
+            if name.removesuffix("_modes") not in self.priors:
                 raise unknown(f"parameter of {self.model.name}", name, self.priors)
         known = {name: prior.value for name, prior in self.priors.items() if isinstance(prior, Fixed)} | dict(
             values

@@ -29,15 +29,20 @@ TINY = 1e-300
 _gauss_hermite = cache(np.polynomial.hermite_e.hermegauss)
 
 
+def require_catalogues(sample: Sample) -> None:
+    """Refuse a sample in which some survey is only planned."""
+    if bare := [survey.name for survey in sample.surveys if survey.catalogue is None]:
+        raise InputError(
+            f"These surveys have no catalogue: {', '.join(bare)}. Give each one, leave them out with "
+            "sample.without(...), or draw a mock with lfbayes.simulate."
+        )
+
+
 class Likelihood:
     """A sample and a model, with the sources' own integrals resolved at some fineness."""
 
     def __init__(self, sample: Sample, parameters: Parameters, fineness: float = 1) -> None:
-        if bare := [survey.name for survey in sample.surveys if survey.catalogue is None]:
-            raise InputError(
-                f"These surveys have no catalogue: {', '.join(bare)}. Give each one, leave them out with "
-                "sample.without(...), or draw a mock with lfbayes.simulate."
-            )
+        require_catalogues(sample)
         self.sample, self.parameters, self.fineness = sample, parameters, fineness
 
     @cached_property
@@ -109,8 +114,8 @@ class Likelihood:
             indices, counts = self._distinct_indices
             total = total + xp.log(index_density(indices, values, xp) + TINY) @ counts
         if "log_density_factor" in values:
-            counts = [len(field.sources) for field in self.sample.fields if field.survey.cosmic_variance]
-            total = total + values["log_density_factor"] @ (LN10 * np.array(counts))
+            sizes = [len(field.sources) for field in self.sample.fields if field.survey.cosmic_variance]
+            total = total + values["log_density_factor"] @ (LN10 * np.array(sizes))
         for field in self.sample.fields:
             if field.survey.photo_z.free and len(field.sources.redshifts.calibrators[0]):
                 measured, true, sigma = field.sources.redshifts.calibrators

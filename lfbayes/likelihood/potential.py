@@ -99,7 +99,7 @@ def build_model(sample: Sample, model: ModelLike, priors: Mapping[str, Any] | No
 
 
 def log_likelihood(sample: Sample, model: ModelLike, parameters: Mapping[str, Any]) -> float:
-    """The exact ln 𝓛 = Σ ln φ − Λ at given values of the parameters, with Λ refined until it is good to 0.003."""
+    """The exact ln 𝓛 = Σ ln φ − Λ at given values of the parameters, with Λ good to 0.003."""
     described = Parameters(sample, model, parameters if callable(model) else None)
     likelihood = Likelihood(sample, described, fineness=2)
     sources, expected, _ = exact_terms(

@@ -126,7 +126,7 @@ class MockRedshifts:
 
 
 def _grid(z_range: Range) -> Array:
-    return np.expm1(np.linspace(*np.log1p(z_range), _GRID_POINTS))
+    return np.expm1(np.linspace(np.log1p(z_range[0]), np.log1p(z_range[1]), _GRID_POINTS))
 
 
 def measure_fluxes(field: Field, flux: Array, rng: np.random.Generator) -> tuple[Array, Array]:

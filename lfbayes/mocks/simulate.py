@@ -20,6 +20,7 @@ from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.field import Field
 from lfbayes.surveys.measurement import PhotoZ
+from lfbayes.surveys.redshifts import Redshifts
 from lfbayes.surveys.sample import Sample
 from lfbayes.surveys.selection import Fraction, RedshiftCompleteness, RedshiftWindows
 from lfbayes.surveys.survey import Survey
@@ -67,12 +68,7 @@ def simulate(
     for field in sample.fields:
         measurement = _redshift_measurement(field, by_survey.get(field.name), described, given)
         own_indices = indices if field.has_indices or not any_indices else {}
-        share = (
-            np.isfinite(field.sources.spectral_index).mean()
-            if field.has_indices and len(field.sources)
-            else 1
-        )
-        share = number(share if measured_indices is None else measured_indices, "measured_indices", 0, 1)
+        share = _indexed_share(field, measured_indices)
         tables = []
         for group in range(len(sample.groups) or 1):
             parent, flux_scale = _parent(field, described, described.of_group(values, group), own_indices)
@@ -81,6 +77,16 @@ def simulate(
                 tables[-1][sample.grouping.column] = np.full(len(tables[-1]), sample.grouping.example(group))
         surveys.append(_mock_survey(field, vstack(tables), measurement))
     return sample.replace(surveys, name=f"mock of {sample.name}")
+
+
+def _indexed_share(field: Field, stated: float | None) -> float:
+    if stated is not None:
+        return number(stated, "measured_indices", 0, 1)
+    return (
+        float(np.isfinite(field.sources.spectral_index).mean())
+        if field.has_indices and len(field.sources)
+        else 1
+    )
 
 
 def _index_values(parameters: Mapping[str, Any], sample: Sample) -> dict[str, Array]:
@@ -119,7 +125,7 @@ def _redshift_measurement(
     field: Field, stated: MockRedshifts | None, described: Parameters, given: Values
 ) -> MockRedshifts:
     """As stated or as in the catalogue, with any free photo-z setting that the parameters give."""
-    settings = {
+    settings: dict[str, Any] = {
         setting: np.broadcast_to(given[name], described.shape(name))[place(described, name, field.name)]
         for setting in field.survey.photo_z.free
         if (name := f"photo_z_{setting}") in given
@@ -167,12 +173,10 @@ def _observe(
     if parent.index_density is not None:
         table["spectral_index"] = np.ma.array(index, mask=rng.random(len(z)) >= indexed)
     table["z_true"], table["log_l_true"] = z, log_l - flux_scale
-    listed = np.ma.filled(table["z"].data, z)
-    if "z_spec" in table.colnames:
-        listed = np.ma.filled(table["z_spec"].data, listed)
     for part in field.survey.selection:
         if isinstance(part, RedshiftWindows):
-            selected &= part(x, log_l, listed)
+            listed = Redshifts(table, measurement.description(field.frame.z_range)).best
+            selected &= part(x, log_l, np.where(np.isnan(listed), z, listed))
     return table[selected]
 
 
@@ -180,7 +184,7 @@ def _mock_survey(field: Field, table: Table, measurement: MockRedshifts) -> Surv
     survey: Survey = field.survey
     photo_z: PhotoZ = measurement.description(field.frame.z_range)
     if measurement.photometric and survey.photo_z.free:
-        photo_z = replace(photo_z, **survey.photo_z.free)
+        photo_z = replace(photo_z, **dict[str, Any](survey.photo_z.free))
     # A mock has no positions, so sky that the survey gave up to another is taken off its completeness.
     kept = field.area / survey.area.to_value(u.sr)
     selection = [*survey.selection, *([Fraction(max(kept, 1e-12))] if kept < 1 else [])]

@@ -14,7 +14,7 @@ from lfbayes.numerics import LN10, Array, Range
 KNOTS = (24, 10)
 # The prior's scale for a plane, which no roughness penalises, in the units of orthonormal coefficients.
 _PLANE_SCALE = 200.0
-_DATA_LED = 0.7
+_TYPICAL_PRECISION = 10.0  # with which data fix a slow mode
 
 
 def surface(knots: tuple[int, int], log_l_range: Range, z_range: Range) -> Formula:
@@ -42,6 +42,12 @@ def _bending_modes(count: int) -> tuple[Array, Array]:
     return np.maximum(energies, 0), modes
 
 
+def _visible(energy: Array) -> Array:
+    """The squared share of a bending mode that survives the bells' smoothing."""
+    wavenumber = 2 * np.arcsin(np.minimum(energy**0.25 / 2, 1))
+    return np.exp(-(wavenumber**2) / 2)
+
+
 @dataclass(frozen=True)
 class Smooth(Prior):
     """Coefficients whose second differences along each axis are Gaussian, with a free log10 scale."""
@@ -61,16 +67,14 @@ class Smooth(Prior):
         (energy_l, modes_l), (energy_z, modes_z) = (_bending_modes(len(coords[dim])) for dim in dims[-2:])
         stiff_l, stiff_z = (pt.exp(-2 * LN10 * earlier[key])[..., None, None] for key in self.needs)
         precision = energy_l[:, None] * stiff_l + energy_z * stiff_z + _PLANE_SCALE**-2
-        # The data fix the slow modes, and only the prior the fast ones. Sampling those in units of their
-        # prior's scale spares NUTS a funnel.
-        scale, slow = precision**-0.5, np.add.outer(energy_l, energy_z) < _DATA_LED
-        amplitudes = pm.Normal(f"{name}_modes", 0, pt.where(slow, scale, 1), dims=dims) * pt.where(
-            slow, 1, scale
-        )
+        # Each mode is sampled in units of its likely posterior width. That leaves the prior as it is, and
+        # spares NUTS a funnel whether the data or the smoothness fixes the mode.
+        unit = (precision + _TYPICAL_PRECISION * np.outer(_visible(energy_l), _visible(energy_z))) ** -0.5
+        amplitudes = unit * pm.Normal(f"{name}_modes", 0, precision**-0.5 / unit, dims=dims)
         return pm.Deterministic(name, modes_l @ amplitudes @ modes_z.T - 7, dims=dims)
 
     def __str__(self) -> str:
-        return f"a smooth surface, with second differences of 10^{self.roughness_l} and 10^{self.roughness_z} dex"
+        return f"smooth, with second differences of 10^{self.roughness_l} and 10^{self.roughness_z} dex"
 
 
 PRIORS: dict[str, Prior] = {

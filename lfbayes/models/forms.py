@@ -233,7 +233,7 @@ class Sum:
         return {"kind": "sum", "parts": {label: form.to_plain() for label, form in self.parts}}
 
 
-def labelled[P: Prior | None](priors: Mapping[str, P], label: str) -> dict[str, Any]:
+def labelled(priors: Mapping[str, Prior | None], label: str) -> dict[str, Any]:
     """Priors with a population's label added to every name."""
     return {
         f"{name}_{label}": prior and prior.renamed(lambda other: f"{other}_{label}")

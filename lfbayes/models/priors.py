@@ -79,7 +79,7 @@ class Larger(Uniform):
     """The larger of an ordered pair. With its `Ordered` partner it is uniform over a triangle."""
 
     def declare(self, name: str, earlier: Values, dims: tuple[str, ...]) -> Tensor:
-        lower, upper = np.float64(self.bounds)
+        lower, upper = np.array(self.bounds, float)
         return pm.Triangular(name, lower=lower, c=upper, upper=upper, dims=dims or None)
 
     def __str__(self) -> str:

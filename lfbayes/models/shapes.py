@@ -1,5 +1,7 @@
 """Local luminosity functions: ln φ₀ per dex."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pytensor.tensor as pt
 
@@ -32,7 +34,7 @@ AMPLITUDE = Uniform(-12, -1)
 _KNEE: dict[str, Prior] = {"log_phi_star": AMPLITUDE, "log_l_star": AroundRange(2, 0)}
 
 # Each shape with its default priors.
-SHAPES = {
+SHAPES: dict[str, tuple[Callable[..., Tensor], dict[str, Prior]]] = {
     "saunders": (saunders, _KNEE | {"alpha": Uniform(0, 3), "sigma": Uniform(0.1, 3)}),
     "double_power_law": (
         double_power_law,

@@ -3,6 +3,7 @@
 Luminosities, fluxes and densities are drawn as their log10 on linear axes, as papers tabulate them.
 """
 
+from lfbayes.plots.calibrations import mass_relation, ranks
 from lfbayes.plots.evolution import density, redshift_distribution, source_counts
 from lfbayes.plots.luminosities import binned_luminosity_function, luminosity_function
 from lfbayes.plots.plane import coverage, residuals
@@ -15,7 +16,9 @@ __all__ = [
     "coverage",
     "density",
     "luminosity_function",
+    "mass_relation",
     "overlay",
+    "ranks",
     "redshift_distribution",
     "residuals",
     "source_counts",

@@ -43,7 +43,9 @@ class Grouping(Spec):
             grouping = cls(column, bins=_checked_bins(bins))
         else:
             if labels is None:
-                found = np.concatenate([np.asarray(cells)[is_known(cells)] for cells in columns] or [[]])
+                found = np.concatenate(
+                    [np.asarray(cells)[is_known(cells)] for cells in columns] or [np.empty(0)]
+                )
                 labels = np.unique(found.astype(str) if found.dtype.kind in "SO" else found)
             grouping = cls(column, labels=np.asarray(labels).tolist())
         names = grouping.names

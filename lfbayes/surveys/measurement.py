@@ -93,5 +93,5 @@ class PhotoZ(Spec):
         """A listed density with the photo-z code's prior divided out, and zero where that prior is."""
         if not isinstance(self.prior, np.ndarray):
             return density
-        prior = np.interp(z, *self.prior, left=0, right=0)
+        prior = np.interp(z, self.prior[0], self.prior[1], left=0, right=0)
         return np.divide(density, prior, out=np.zeros_like(prior), where=prior > 0)

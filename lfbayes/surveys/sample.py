@@ -91,6 +91,9 @@ class Sample:
         """The number of sources in use."""
         return sum(len(field.sources) for field in self.fields)
 
+    def __bool__(self) -> bool:
+        return True  # also without sources
+
     def __getitem__(self, name: str) -> Survey:
         """The survey of that name."""
         by_name = {survey.name: survey for survey in self.surveys}

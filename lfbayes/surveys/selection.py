@@ -125,7 +125,7 @@ class FluxCurve(Part):
     def start(self) -> float:
         """The log flux below which the curve is zero."""
         x, heights = self._points
-        return float(x[max(np.argmax(heights > 0) - 1, 0)])
+        return float(x[max(int(np.argmax(heights > 0)) - 1, 0)])
 
 
 @dataclass(frozen=True, eq=False)

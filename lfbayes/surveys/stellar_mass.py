@@ -22,17 +22,19 @@ _FEWEST_IN_A_BIN = 5
 
 @dataclass(frozen=True, eq=False)
 class MassRelation:
-    """log M* = a(z) · K + b(z), for absolute AB magnitudes. The defaults are Eq. 31–32 of Šlaus et al. (2024).
+    """log M* = a(z) · K + b(z), in absolute AB magnitudes; by default Eq. 31–32 of Šlaus et al. (2024).
 
     Attributes:
         a: The slope and intercept of a(z).
         b: The slope and intercept of b(z).
         bins: For a relation from `calibrate`, the line that was fitted in each redshift bin.
+        points: The magnitudes and masses in each of those bins.
     """
 
     a: tuple[float, float] = (0.0224, -0.503)
     b: tuple[float, float] = (0.3226, -0.711)
     bins: Table | None = field(default=None, repr=False)
+    points: Sequence[tuple[Array, Array]] = field(default=(), repr=False)
 
     def log_mass(
         self,
@@ -90,21 +92,22 @@ class MassRelation:
         edges = numbers(z_bins, "z_bins", 0)
         if edges.size < 3 or np.any(np.diff(edges) <= 0):
             raise InputError(f"z_bins needs three or more rising edges, but got {z_bins}.")
-        rows = []
+        rows, points = [], []
         for low, high in pairwise(edges):
             inside = known & (z >= low) & (z < high)
             if len(np.unique(magnitude[inside])) < _FEWEST_IN_A_BIN:
                 raise InputError(
                     f"The bin z = {low:g} to {high:g} has only {inside.sum()} sources. Widen it."
                 )
-            line, covariance = np.polyfit(magnitude[inside], mass[inside], 1, cov=True)
+            points.append((magnitude[inside], mass[inside]))
+            line, covariance = np.polyfit(*points[-1], 1, cov=True)
             rows.append((low, high, z[inside].mean(), inside.sum(), *line, *np.sqrt(np.diag(covariance))))
         bins = Table(rows=rows, names=("z_low", "z_high", "z", "sources", "a", "b", "a_error", "b_error"))
         # a and b are strongly anticorrelated, so both must be weighted alike.
         a, b = (
             tuple(np.polyfit(bins["z"], bins[name], 1, w=np.sqrt(bins["sources"])).tolist()) for name in "ab"
         )
-        return cls(a, b, bins)
+        return cls(a, b, bins, points)
 
 
 def _floats(column: Any) -> Array:

@@ -1,0 +1,129 @@
+"""Many fits: in this process, in local ones, and on a Dask cluster."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import lfbayes as lfb
+from lfbayes.inference import campaigns
+from lfbayes.inference.workers import run_all
+from tests.builders import tiers
+from tests.independent import SADLER
+
+QUICK = {"priors": {"sigma": 1.0, "log_l_star": 24.3}, "draws": 100, "particles": 200, "progress": False}
+MOCKS = lfb.Mocks("sadler02", SADLER, 2)
+
+
+@pytest.fixture(scope="module")
+def mock():
+    return lfb.simulate(tiers(0.2), "sadler02", SADLER, seed=1)
+
+
+def statuses(done):
+    return list(done.table["status"])
+
+
+def test_results_do_not_depend_on_the_workers(tmp_path):
+    def run(name, **where):
+        samples = {"small": tiers(0.1), "../large": tiers(0.3)}
+        return lfb.campaign(samples, ["pde", "ple"], mocks=MOCKS, folder=tmp_path / name, **QUICK, **where)
+
+    alone, pooled = run("alone", workers=1), run("pooled", workers=2)
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        spread = run("spread", client=client)
+    assert statuses(alone) == ["fitted"] * 8
+    assert alone.table["log_evidence"].nunique() == len(list((tmp_path / "alone").glob("*.nc"))) == 8
+    for other in (pooled, spread):
+        np.testing.assert_array_equal(other.table["log_evidence"], alone.table["log_evidence"])
+    assert list(lfb.compare(spread.results("small", mock=1)).index.sort_values()) == ["pde", "ple"]
+    with pytest.raises(lfb.InputError, match="Say which"):
+        alone.results()
+
+
+def test_an_interrupted_campaign_resumes(mock, tmp_path, monkeypatch):
+    def interrupt(sample, model, **options):
+        if model.name == "ple":
+            raise KeyboardInterrupt
+        return lfb.fit(sample, model, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(campaigns, "fit", interrupt)
+        lfb.campaign(mock, ["pde", "ple"], folder=tmp_path, workers=1, **QUICK)
+    assert statuses(lfb.campaign(mock, ["pde", "ple"], folder=tmp_path, workers=1, **QUICK)) == [
+        "reused",
+        "fitted",
+    ]
+
+
+def test_changed_inputs_are_refitted_and_nothing_is_overwritten(mock, tmp_path):
+    def own(power):
+        return lfb.model(
+            lambda log_l, z, level: level - power * log_l, priors={"level": (10, 40)}, name="pde"
+        )
+
+    def run(sample=mock, model="pde", **changes):
+        return statuses(lfb.campaign(sample, [model], folder=tmp_path, **QUICK | changes))[0]
+
+    assert run() == "fitted"
+    first = (tmp_path / "pde.nc").read_bytes()
+    fewer = mock.with_surveys("deep", catalogue=mock["deep"].catalogue[1:])
+    changed = [
+        run(seed=1),
+        run(fewer),
+        run(priors={"sigma": 1.1}),
+        *(run(model=own(p), priors={}) for p in (1.5, 1.6)),
+    ]
+    assert changed == ["fitted"] * 5
+    assert [run(), run(fewer), run(model=own(1.5), priors={})] == ["reused"] * 3
+    assert (tmp_path / "pde.nc").read_bytes() == first
+    (tmp_path / "pde.nc").write_bytes(first[:500])
+    assert run() == "fitted"
+    assert (tmp_path / "pde.nc").read_bytes() == first[:500]
+
+
+def test_a_failed_fit_is_reported_and_stops_no_other(mock, tmp_path, caplog):
+    broken = lfb.model(lambda log_l, z, level: level * np.nan, priors={"level": (0, 1)}, name="broken")
+    done = lfb.campaign(mock, [broken, "pde"], folder=tmp_path, workers=1, **QUICK)
+    assert statuses(done) == ["failed", "fitted"]
+    assert "not a number" in done.table["problem"][0]
+    assert "broken failed" in caplog.text
+    assert list(done.results()) == ["pde"]
+
+
+def test_a_lost_worker_costs_only_its_own_job(tmp_path):
+    def work(job):
+        mark = tmp_path / job
+        if job == "always" or (job == "once" and not mark.exists()):
+            mark.touch()
+            os._exit(1)
+        return job.upper()
+
+    outcomes = dict(run_all(work, ["a", "once", "always", "b"], workers=2))
+    assert "died" in str(outcomes.pop("always"))
+    assert outcomes == {"a": "A", "once": "ONCE", "b": "B"}
+
+
+def test_a_plain_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        """
+import multiprocessing
+import lfbayes as lfb
+multiprocessing.set_start_method("spawn")
+def mine(log_l, z, level):
+    return level - 1.5 * (log_l - 24)
+model = lfb.model(mine, priors={"level": (-20, -8)})
+mocks = lfb.Mocks(model, {"level": -15}, 2)
+surveys = lfb.Sample.from_card("slaus2024")
+done = lfb.campaign(surveys, [model], mocks=mocks, folder="out", workers=2, draws=100)
+print(*done.table["status"], lfb.number_density(done.results(mock=0)["mine"], z=1).size)
+"""
+    )
+    run = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert (run.stdout, run.stderr) == ("fitted fitted 100\n", "")

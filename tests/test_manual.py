@@ -1,0 +1,71 @@
+"""The manual's examples and the tutorials run, without warnings, and imports run one way."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import lfbayes as lfb
+from lfbayes.models.forms import NAMES
+from lfbayes.models.shapes import SHAPES
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if EXAMPLE.search(page.read_text())
+]
+REAL_SAMPLE = re.compile(r'from_card\("(radio_public|fotopoulou|mcgreer|3crr|lotss)')
+LAYERS = [
+    "surveys",
+    "models",
+    "likelihood",
+    "mocks",
+    "inference",
+    "derived",
+    "plots",
+    "reporting",
+    "commands",
+]
+
+
+@pytest.fixture
+def prepare(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    yield lambda code: REAL_SAMPLE.search(code) and request.getfixturevalue("data")
+    plt.close("all")
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("tutorials/*.py")), ids=lambda path: path.stem)
+def test_tutorial(script, prepare, capsys):
+    prepare(script.read_text())
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
+def test_examples(page, prepare):
+    code, names = "\n".join(EXAMPLE.findall(page.read_text())), {}
+    prepare(code)
+    exec(compile(code, page.name, "exec"), names)
+    assert names["lfb"] is lfb
+
+
+def test_the_manual_lists_every_default_prior():
+    rows = [line for line in (ROOT / "docs" / "models.md").read_text().splitlines() if line.startswith("|")]
+    for model in [*map(lfb.model, NAMES), *(lfb.model("static", shape=shape) for shape in SHAPES)]:
+        for name, prior in model.priors.items():
+            bounds = "({:g}, {:g})".format(*prior.bounds).replace("-", "−") if prior.bounds else ""
+            assert any(re.search(rf"`{name}`[^(]*{re.escape(bounds)}", row) for row in rows), (name, bounds)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_those_above_it(layer):
+    for path in (ROOT / "lfbayes" / layer).rglob("*.py"):
+        modules = [
+            node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+        ]
+        used = {module.split(".")[1] for module in modules if module.startswith("lfbayes.")}
+        assert not used & set(LAYERS[LAYERS.index(layer) + 1 :]), path

@@ -1,0 +1,146 @@
+"""Result files."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import astropy.units as u
+import netCDF4
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+import xarray as xr
+from astropy.cosmology import Planck18
+
+import lfbayes as lfb
+from tests.builders import log_evidence, quick_fit, tiers
+from tests.independent import SADLER
+
+FORMAT_1 = Path(__file__).parent / "stored" / "format-1.nc"
+PRIORS = {"alpha": pm.Gamma.dist(30, 20), "sigma": 1.0, "log_l_star": (23, 26)}
+
+
+def awkward_sample():
+    """A little of everything that a result must store."""
+    surveys = (
+        tiers(0.1).replace(cosmology=Planck18).with_surveys("wide", name="<b>A&B_1/é", cosmic_variance=0.05)
+    )
+    redshifts = {"deep": lfb.MockRedshifts(0.5, missing=0.1)}
+    mock = lfb.simulate(surveys, "sadler02", SADLER, seed=1, redshifts=redshifts)
+    table = mock["deep"].catalogue.copy()
+    rows = np.arange(len(table))
+    table["id"], table["S/N ratio"], table["bright"] = [f"J{row}µ" for row in rows], rows * u.day, rows > 3
+    table["class"] = np.ma.array(rows, mask=rows % 3 == 0)
+    table["flux"][0] = 1e-7
+    return mock.with_surveys("deep", catalogue=table, dropped={"not an AGN": 7})
+
+
+@pytest.fixture(scope="module")
+def result():
+    return quick_fit(awkward_sample(), "pde", priors=PRIORS, draws=200, particles=300)
+
+
+@pytest.fixture
+def path(result, tmp_path):
+    return lfb.save(result, tmp_path / "folder" / "result.nc")
+
+
+def test_a_loaded_result_is_equal_and_refits_alone(result, path):
+    loaded = lfb.load(path)
+    xr.testing.assert_identical(loaded, result)
+    ours, theirs = awkward_sample(), lfb.sample_of(loaded)
+    assert theirs.to_plain() == ours.to_plain()
+    assert list(map(tuple, theirs.accounting)) == list(map(tuple, ours.accounting))
+    for name, column in ours["deep"].catalogue.columns.items():
+        assert theirs["deep"].catalogue[name].tolist() == column.tolist()
+        assert theirs["deep"].catalogue[name].unit == column.unit
+    assert repr(lfb.model_of(loaded)) == repr(lfb.model_of(result))
+    assert log_evidence(quick_fit(loaded, draws=200, particles=300)) == pytest.approx(
+        log_evidence(result), abs=1e-6
+    )
+    lfb.save(loaded, path)
+    xr.testing.assert_identical(lfb.load(path), result)
+
+
+def test_plain_arviz_and_xarray_open_it(result, path):
+    with az.from_netcdf(path) as plain:
+        assert "alpha_d" in az.summary(plain).index
+    assert xr.load_dataset(path, group="evidence")["log_evidence"] == log_evidence(result)
+
+
+def test_format_1_opens_whole():
+    stored = lfb.load(FORMAT_1)
+    sample, first = lfb.sample_of(stored), stored["maximum_likelihood"]
+    assert stored.attrs["lfbayes_format"] == 1
+    assert stored["posterior"]["alpha_d"].shape == (4, 50)
+    assert [own.name for own in sample.surveys] == ["deep", "<b>A&B_1/é"]
+    assert ("deep", "not an AGN", 7) in list(map(tuple, sample.accounting))
+    assert str(lfb.model_of(stored).priors["alpha"]) == "Gamma(30, 0.05)"
+    again = lfb.log_likelihood(
+        sample, lfb.model_of(stored), {name: value.values for name, value in first.items()}
+    )
+    assert again == pytest.approx(stored["evidence"]["max_log_likelihood"].item(), abs=0.01)
+    assert np.isfinite(lfb.number_density(stored, z=1)).all()
+    assert len(lfb.compare([stored, quick_fit(stored, draws=200, particles=300)])) == 2
+
+
+def test_a_newer_format_is_named(path):
+    with netCDF4.Dataset(path, "a") as file:
+        file.lfbayes_format = 99
+    with pytest.raises(lfb.InputError, match=r"format 99.*Upgrade"):
+        lfb.load(path)
+
+
+def test_damaged_and_foreign_files(result, path, tmp_path):
+    whole = path.read_bytes()
+    draws = result["posterior"]["alpha_d"].values.tobytes()[:64]
+    assert draws in whole
+    for content in (b"", whole[: len(whole) // 2], b"flux,z\n1,2\n", whole.replace(draws, bytes(64))):
+        (tmp_path / "bad.nc").write_bytes(content)
+        with pytest.raises(lfb.InputError, match="damaged"):
+            lfb.load(tmp_path / "bad.nc")
+    xr.Dataset({"a": 1}).to_netcdf(tmp_path / "other.nc")
+    with pytest.raises(lfb.InputError, match="not a result"):
+        lfb.load(tmp_path / "other.nc")
+    with pytest.raises(lfb.InputError, match="no result file"):
+        lfb.load(tmp_path / "absent.nc")
+
+
+def test_killing_a_save_leaves_the_earlier_file(tmp_path):
+    path = shutil.copy(FORMAT_1, tmp_path / "result.nc")
+    script = f"""
+import os, xarray, lfbayes
+def die(self, target, **options):
+    target.write_bytes(b"half a file")
+    os._exit(9)
+result = lfbayes.load({str(path)!r})
+xarray.DataTree.to_netcdf = die
+lfbayes.save(result, {str(path)!r})
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert path.read_bytes() == FORMAT_1.read_bytes()
+
+
+def test_a_users_model_is_asked_for_again(tmp_path):
+    def mine(log_l, z, level, slope):
+        return level - slope * (log_l - 24) + pt.log1p(z)
+
+    def changed(log_l, z, level, slope):
+        return level - slope * (log_l - 24)
+
+    priors = {"level": (-20, -5), "slope": (0, 4)}
+    result = quick_fit(lfb.simulate(tiers(0.1), "sadler02", SADLER, seed=1), mine, priors=priors, draws=200)
+    path = lfb.save(result, tmp_path / "mine.nc")
+    bare = lfb.load(path)
+    xr.testing.assert_identical(bare, result)
+    assert len(lfb.compare([bare, result])) == 2
+    with pytest.raises(lfb.InputError, match="model=your_model"):
+        lfb.number_density(bare, z=1)
+    with pytest.raises(lfb.InputError, match="not the model"):
+        lfb.load(path, model=changed)
+    xr.testing.assert_equal(
+        lfb.number_density(lfb.load(path, model=mine), z=1), lfb.number_density(result, z=1)
+    )
