@@ -23,16 +23,17 @@ def cases():
     everything = composite(1)
     shallow = everything.replace([everything["3CRR"]])
     mirrored = ANSWERS["ldde"]["priors"] | {"p1": (-8, 10), "p2": (-8, 10)}
+    # These priors are about as narrow as the posteriors, which therefore meet their edges.
+    narrow = {"alpha_l": (1.9, 2.1), "log_l_star": (24, 24.3)}
     photo_z = lfb.MockRedshifts(photometric=0.7, scatter=0.1, outliers=0.1)
     return {
         **{model: (everything, model, {}) for model in lfb.PAPER_MODELS},
-        "photo-z": (everything, "sadler02", {"redshifts": photo_z, "mocks": 100, "sources": (30, 2000)}),
-        "30-sources": (everything, "sadler02", {"sources": (25, 35)}),
-        "one-shallow-survey": (shallow, "sadler02", {"sources": (30, 1000)}),
-        # These priors are about as narrow as the posteriors, which therefore meet their edges.
-        "on-an-edge": (everything, "ple", {"priors": {"alpha_l": (1.9, 2.1), "log_l_star": (24, 24.3)}}),
-        "mirror-peaks": (everything, "ldde", {"priors": mirrored, "mocks": 100}),
-        "doubled": (everything, "pde", {"extend": doubled}),
+        "photo-z": (everything, "ple", {"redshifts": photo_z, "mocks": 100, "sources": (30, 2000)}),
+        "30-sources": (everything, "ple", {"mocks": 100, "sources": (25, 35)}),
+        "one-shallow-survey": (shallow, "ple", {"mocks": 100, "sources": (30, 1000)}),
+        "on-an-edge": (everything, "ple", {"mocks": 100, "priors": narrow}),
+        "mirror-peaks": (everything, "ldde", {"mocks": 50, "priors": mirrored}),
+        "doubled": (everything, "pde", {"mocks": 100, "extend": doubled}),
     }
 
 

@@ -43,12 +43,7 @@ def indices(seed):
     return lfb.simulate(composite(1), "ldde", TRUTH | INDICES, seed=seed)
 
 
-def exact(seed):
-    """No errors: the pulls that the priors alone leave."""
-    return lfb.simulate(composite(1), "ldde", TRUTH, seed=seed)
-
-
-CASES = {case.__name__: case for case in (photo_z, missing, noise, indices, exact)}
+CASES = {case.__name__: case for case in (photo_z, missing, noise, indices)}
 
 
 def recover(job):

@@ -319,3 +319,12 @@ def test_the_comparison_table(small):
     np.testing.assert_allclose(table[["delta_aic", "delta_bic"]], 0, atol=0.02)
     assert list(table["verdict"]) == ["best", "substantial", "decisive"]
     assert 0 == table["delta_log_evidence_error"].iloc[0] < table["delta_log_evidence_error"].iloc[1] < 0.03
+
+
+def test_a_steep_function_cannot_hide_in_a_corner_of_the_grid():
+    truth = {"log_phi_star": -1.79, "log_l_star": 21.69, "alpha": 0.57, "sigma": 0.16}
+    truth |= {"alpha_d": 0.39, "alpha_l": -1.66, "beta_d": -0.4, "beta_l": -2.26}
+    mock = lfb.simulate(composite(1), "novak18", truth, seed=1)
+    result = quick_fit(mock, "novak18", draws=1000)
+    assert 0 < result["evidence"]["max_log_likelihood"] - lfb.log_likelihood(mock, "novak18", truth) < 15
+    assert max(map(abs, pulls(result, truth).values())) < 3.5

@@ -19,6 +19,7 @@ QUADRATURE_TOLERANCE = 0.03
 _CHECKED = 48
 _ATTEMPTS = 3
 _REFINEMENTS = 5
+_MISLED = 1.0  # a scatter in ln 𝓛 at which the sampler may have been drawn to the grid's errors
 _SURPLUS = 1.4  # effective weighted draws for each resampled one, so that few repeat
 
 
@@ -128,9 +129,12 @@ def _verified_draws(
             target, proposal, size, rng, lambda share: report("weighing", 0.7 + 0.2 * share)
         )
         some = _some(drawn, rng)
-        exact, error = target.exact_log_likelihood(drawn.plain[some])
+        exact, needed, error = target.exact(drawn.plain[some])
         misfit = exact - target.coordinates.weights(drawn.plain[some], drawn.poisson[some])[0]
         if np.std(misfit) <= QUADRATURE_TOLERANCE:
+            break
+        if not np.std(misfit) < _MISLED:
+            target.use(grid=needed)
             break
     return drawn, misfit, error
 
@@ -144,12 +148,12 @@ def _maximum(target: Target, draws: Array, others: Array) -> tuple[Array, float]
     candidates = peaks.maximise(target, draws, others)
     if target.refine(np.vstack([candidates, draws[: len(candidates)]]), QUADRATURE_TOLERANCE):
         candidates = peaks.maximise(target, draws, candidates)
-    exact, _ = target.exact_log_likelihood(candidates)
+    exact = target.exact(candidates).log_likelihood
     return candidates[np.argmax(exact)], float(exact.max())
 
 
 def _sampling_problems(found: dict[str, Any], count: int) -> list[str]:
-    """What is wrong with a run that more particles may mend."""
+    """What is wrong with a run that another, with more particles and its last grid, may mend."""
     problems = []
     if found["last_inverse_temperature"] < 1:
         problems.append("Tempering did not reach the posterior.")
@@ -158,6 +162,8 @@ def _sampling_problems(found: dict[str, Any], count: int) -> list[str]:
             f"The importance weights are uneven: {found['importance_size']:.0f} effective draws, "
             f"the largest with {found['largest_weight']:.1%} of the weight."
         )
+    if not found["quadrature_scatter"] < _MISLED:
+        problems.append("The sampler followed errors of the quadrature.")
     if found["smc_minus_importance"] > 2:
         problems.append(
             f"SMC's evidence is {found['smc_minus_importance']:.1f} above that of importance sampling, "

@@ -13,7 +13,7 @@ from lfbayes.inference.evidence import Outcome
 from lfbayes.likelihood.parameters import Parameters
 from lfbayes.likelihood.potential import PoissonProcess
 from lfbayes.likelihood.quadrature import Quadrature
-from lfbayes.likelihood.refinement import even_grid, exact_terms, refined
+from lfbayes.likelihood.refinement import even_grid, exact, refined
 from lfbayes.models.priors import Fixed
 from lfbayes.numerics import Array
 
@@ -52,13 +52,13 @@ def run_nuts(
         names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
         posterior = trace["posterior"].to_dataset()[names].isel(draw=slice(None, None, thinning))
         values = _some_draws(posterior, likelihood.parameters, rng)
-        *exact, error = exact_terms(likelihood.finer, grid, values, _CHECKED)
+        true, _, error = exact(likelihood.finer, grid, values, _CHECKED)
         diagnostics = {
             "r_hat": np.nanmax(_flat(az.rhat(posterior))),
             "effective_size": np.nanmin(_flat(az.ess(posterior))),
             "divergent_share": float(trace["sample_stats"]["diverging"].mean()),
             "grid_nodes": grid.size,
-            "quadrature_scatter": np.std(np.subtract(*exact) - np.subtract(*quadrature(values, _CHECKED))),
+            "quadrature_scatter": np.std(true - np.subtract(*quadrature(values, _CHECKED))),
             "quadrature_error": error,
         }
         if not diagnostics["quadrature_scatter"] <= _TOLERANCE:

@@ -12,7 +12,7 @@ from lfbayes.likelihood.backends import ARRAYS
 from lfbayes.likelihood.blocks import View
 from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.quadrature import Quadrature
-from lfbayes.likelihood.refinement import even_grid, exact_terms, refined
+from lfbayes.likelihood.refinement import Exact, even_grid, exact, refined
 from lfbayes.numerics import Array
 
 _PILOT_DRAWS = 256
@@ -82,12 +82,13 @@ class Target:
         with np.errstate(all="ignore"):
             return _possible(self.coordinates.weights(plain, sources - expected)[0])
 
-    def exact_log_likelihood(self, plain: Array) -> tuple[Array, float]:
-        """As `log_likelihood`, with no approximation, and the error that is left in Λ."""
+    def exact(self, plain: Array) -> Exact:
+        """As `log_likelihood`, with no approximation."""
         likelihood, values = self.quadrature.likelihood.finer, self.coordinates.inputs(plain)
-        sources, expected, error = exact_terms(likelihood, self.quadrature.grid, values, len(plain))
-        with np.errstate(all="ignore"):
-            return _possible(self.coordinates.weights(plain, sources - expected)[0]), error
+        found = exact(likelihood, self.quadrature.grid, values, len(plain))
+        return found._replace(
+            log_likelihood=_possible(self.coordinates.weights(plain, found.log_likelihood)[0])
+        )
 
     def refine(self, plain: Array, tolerance: float) -> bool:
         """Make the error in ln 𝓛 vary by less than the tolerance over the points. Says if that was new."""

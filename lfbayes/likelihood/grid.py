@@ -74,6 +74,11 @@ class Axis:
         middles = (self.edges[:-1] + self.edges[1:]) / 2
         return Axis(np.union1d(self.edges, middles[np.broadcast_to(which, middles.shape)]))
 
+    def with_thin_ends(self) -> "Axis":
+        """The axis with a sliver of a panel at each end."""
+        start, stop = self.edges[[0, -1]]
+        return Axis(np.union1d(self.edges, [start + (stop - start) / 256, stop - (stop - start) / 256]))
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:

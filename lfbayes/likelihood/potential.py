@@ -17,7 +17,7 @@ from lfbayes.likelihood.backends import TENSORS
 from lfbayes.likelihood.parameters import Parameters
 from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.quadrature import Quadrature
-from lfbayes.likelihood.refinement import exact_terms, standing_grid
+from lfbayes.likelihood.refinement import exact, standing_grid
 from lfbayes.models.formula import Tensor, Values
 from lfbayes.models.model import ModelLike
 from lfbayes.surveys.sample import Sample
@@ -102,9 +102,7 @@ def log_likelihood(sample: Sample, model: ModelLike, parameters: Mapping[str, An
     """The exact ln 𝓛 = Σ ln φ − Λ at given values of the parameters, with Λ good to 0.003."""
     described = Parameters(sample, model, parameters if callable(model) else None)
     likelihood = Likelihood(sample, described, fineness=2)
-    sources, expected, _ = exact_terms(
-        likelihood, standing_grid(likelihood), described.checked(parameters), 1
-    )
-    if np.isnan(value := sources[0] - expected[0]):
+    (value,) = exact(likelihood, standing_grid(likelihood), described.checked(parameters), 1).log_likelihood
+    if np.isnan(value):
         raise InputError(f"The model's ln φ is not a number at {dict(parameters)}. Check these values.")
     return float(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,10 +41,22 @@ def standing_grid(likelihood: Likelihood) -> Grid:
     return even_grid(likelihood, dex, stretch)
 
 
-def exact_terms(likelihood: Likelihood, grid: Grid, values: Values, draws: int) -> tuple[Array, Array, float]:
-    """The sum over sources and Λ with φ evaluated at every source, and the error that is left in Λ."""
+class Exact(NamedTuple):
+    """ln 𝓛 with φ evaluated at every source, the grid that Λ needed, and the error that is left in Λ."""
+
+    log_likelihood: Array
+    grid: Grid
+    error: float
+
+
+def exact(likelihood: Likelihood, grid: Grid, values: Values, draws: int) -> Exact:
+    """The likelihood without approximation, refining from a grid."""
+    # A φ that soars at an end of the ranges can hide beyond the last node, and a sampler would find that.
+    grid = Grid(grid.luminosity.with_thin_ends(), grid.stretch.with_thin_ends())
     grid, error = refined(likelihood, grid, values, draws, _EXACT_TOLERANCE, direct=True)
-    return *Quadrature(likelihood, grid, direct=True)(values, draws), error
+    sources, expected = Quadrature(likelihood, grid, direct=True)(values, draws)
+    with np.errstate(invalid="ignore"):
+        return Exact(sources - expected, grid, error)
 
 
 def refined(
@@ -103,7 +116,7 @@ def _panel_errors(likelihood: Likelihood, grid: Grid, values: Values, draws: int
 
 
 def _compare(log_phi: LogPhi, grid: Grid, fine: Grid, weights: Array) -> Array:
-    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated along one axis.
+    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated from the coarse one.
 
     `weights` are those of the exact sources, of stand-ins for the uncertain ones, and of Λ.
     """
@@ -122,6 +135,9 @@ def _compare(log_phi: LogPhi, grid: Grid, fine: Grid, weights: Array) -> Array:
         return np.asarray(total)
 
     to_l, to_z = grid.luminosity.matrix(fine.luminosity.nodes), grid.stretch.matrix(fine.stretch.nodes).T
-    along_l = change(grid.log_l, fine.z, lambda f: to_l @ f).sum(axis=2)
-    along_z = change(fine.log_l, grid.z, lambda f: f @ to_z).sum(axis=1)
-    return np.asarray(np.hstack([along_l, along_z]).reshape(len(true), -1, 2 * ORDER).sum(axis=2))
+    along_l = change(grid.log_l, fine.z, lambda f: to_l @ f)
+    along_z = change(fine.log_l, grid.z, lambda f: f @ to_z)
+    # A steep φ can be harmless along each axis alone, and yet leak across a corner. Both axes share that.
+    across = (change(grid.log_l, grid.z, lambda f: to_l @ f @ to_z) - along_l - along_z) / 2
+    by_node = np.hstack([(along_l + across).sum(axis=2), (along_z + across).sum(axis=1)])
+    return np.asarray(by_node.reshape(len(true), -1, 2 * ORDER).sum(axis=2))
