@@ -328,3 +328,10 @@ def test_a_steep_function_cannot_hide_in_a_corner_of_the_grid():
     result = quick_fit(mock, "novak18", draws=1000)
     assert 0 < result["evidence"]["max_log_likelihood"] - lfb.log_likelihood(mock, "novak18", truth) < 15
     assert max(map(abs, pulls(result, truth).values())) < 3.5
+
+
+def test_an_intervention_on_the_graph(small):
+    free = lfb.build_model(small, "sadler02", FIXED_SHAPE | {"sigma": (0.5, 2)})
+    result, fixed = quick_fit(pm.do(free, {"sigma": 1.0})), quick_fit(small, "sadler02", priors=FIXED_SHAPE)
+    assert log_evidence(result) == pytest.approx(log_evidence(fixed), abs=0.03)
+    assert (result["posterior"]["sigma"] == 1).all()

@@ -254,3 +254,9 @@ def test_a_bad_distribution_names_its_source(pdf, problem):
 def test_a_distribution_must_say_what_it_is():
     with pytest.raises(lfb.InputError, match="likelihood"):
         survey(one(z_pdf=[0, 1, 0], z_grid=[0.5, 1, 1.5]))
+
+
+def test_one_index_throughout_is_the_surveys_own():
+    table = {"flux": np.arange(2, 8) * u.mJy, "z": np.linspace(0.5, 3, 6)}
+    filled = sources_term(table | {"spectral_index": [-0.9] * 6}, mhz=150)
+    assert filled == sources_term(table, mhz=150, alpha=-0.9)

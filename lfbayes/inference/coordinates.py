@@ -18,6 +18,7 @@ from lfbayes.errors import InputError
 from lfbayes.likelihood.potential import PoissonProcess
 from lfbayes.models.formula import Tensor
 from lfbayes.models.numpy_graph import numpy_function
+from lfbayes.models.priors import Fixed
 from lfbayes.numerics import Array
 
 
@@ -164,7 +165,13 @@ class Coordinates:
         return log_likelihood, correction
 
     def variables(self, x: Array, poisson: Array) -> dict[str, Array]:
-        """Every free and deterministic variable of the model."""
-        variables = [*self.model.free_RVs, *self.model.deterministics]
-        values = self._batched(variables)(x, poisson) if variables else []
-        return {variable.name: value for variable, value in zip(variables, values, strict=True)}
+        """Every free and deterministic variable, and any parameter that `pm.do` or the like replaced."""
+        parameters = self.node.op.likelihood.parameters
+        inputs = zip(parameters.inputs, self.node.inputs, strict=True)
+        named = {variable.name: variable for variable in (*self.model.free_RVs, *self.model.deterministics)}
+        named |= {
+            name: value
+            for name, value in inputs
+            if name not in named and not isinstance(parameters.priors[name], Fixed)
+        }
+        return dict(zip(named, self._batched([*named.values()])(x, poisson) if named else [], strict=True))

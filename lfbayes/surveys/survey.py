@@ -9,14 +9,16 @@ import astropy.units as u
 import numpy as np
 
 from lfbayes.errors import InputError
-from lfbayes.surveys.bands import BANDS, Band
-from lfbayes.surveys.catalogue import standardise
+from lfbayes.surveys.bands import BANDS, Band, Radio
+from lfbayes.surveys.catalogue import standardise, values
 from lfbayes.surveys.footprints import Footprint
 from lfbayes.surveys.measurement import FluxNoise, PhotoZ
 from lfbayes.surveys.redshifts import Redshifts
 from lfbayes.surveys.selection import PARTS, AreaCurve, Part
 from lfbayes.surveys.spec import Spec, build, build_tagged
 from lfbayes.surveys.units import number, positive, single
+
+_FEWEST_ALIKE = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,6 +117,12 @@ class Survey(Spec):
                 "or set allow_empty if the survey really found nothing."
             )
         Redshifts(self.catalogue, self.photo_z).check()
+        listed = values(self.catalogue, "spectral_index")
+        listed = listed[np.isfinite(listed)] if "spectral_index" in self.catalogue.colnames else listed[:0]
+        if isinstance(self.band, Radio) and len(listed) >= _FEWEST_ALIKE and np.ptp(listed) == 0:
+            # One value throughout was assumed and not measured, so it has no distribution to fit.
+            self._set(band=replace(self.band, spectral_index=listed[0]))
+            self.catalogue.remove_column("spectral_index")
 
     @classmethod
     def from_card(cls, card: str | PathLike[str], **changes: Any) -> "Survey":
@@ -134,16 +142,16 @@ class Survey(Spec):
         return {key: value for key, value in super().to_plain().items() if key != "catalogue"}
 
     @classmethod
-    def from_plain(cls, values: Mapping[str, Any], catalogue: Any = None) -> "Survey":
+    def from_plain(cls, plain: Mapping[str, Any], catalogue: Any = None) -> "Survey":
         """The inverse of `to_plain`."""
-        made = dict(values, catalogue=catalogue)
-        if "band" in values:
-            made["band"] = build_tagged(BANDS, values["band"], "band")
-        if "selection" in values:
-            made["selection"] = [build_tagged(PARTS, part, "selection") for part in values["selection"]]
+        made = dict(plain, catalogue=catalogue)
+        if "band" in plain:
+            made["band"] = build_tagged(BANDS, plain["band"], "band")
+        if "selection" in plain:
+            made["selection"] = [build_tagged(PARTS, part, "selection") for part in plain["selection"]]
         for key, spec in (("noise", FluxNoise), ("photo_z", PhotoZ), ("footprint", Footprint)):
-            if key in values:
-                made[key] = build(spec, values[key], key)
+            if key in plain:
+                made[key] = build(spec, plain[key], key)
         return build(cls, made, "survey")
 
     def __repr__(self) -> str:
