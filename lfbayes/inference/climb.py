@@ -7,16 +7,22 @@ import numpy as np
 from lfbayes.numerics import Array
 
 _TRIAL_STEPS = np.array([3, 1, 0.4, 0.1, 0.02, 0.003])
-_DIFFERENCE = 1e-3
+_DIFFERENCE = 3e-4
 
 
 def climb(
-    function: Callable[[Array], Array], starts: Array, factor: Array, steps: int, tolerance: float
+    function: Callable[[Array], Array],
+    starts: Array,
+    factor: Array,
+    steps: int,
+    tolerance: float,
+    central: bool = False,
 ) -> tuple[Array, Array, Array]:
     """The peaks, their heights, and BFGS's estimates of the covariance at each.
 
     `factor` is the Cholesky factor of a covariance that gives the function's scale. A start is done when
-    three steps in a row gain less than the tolerance.
+    three steps in a row gain less than the tolerance. `central` differences cost twice as much, but follow
+    a thin ridge to its top.
     """
     count, d = starts.shape
 
@@ -25,7 +31,8 @@ def climb(
 
     def slope(y: Array, at: Array) -> Array:
         with np.errstate(invalid="ignore"):
-            rise = (height(y[:, None] + _DIFFERENCE * np.eye(d)) - at[:, None]) / _DIFFERENCE
+            behind = height(y[:, None] - _DIFFERENCE * np.eye(d)) if central else at[:, None]
+            rise = (height(y[:, None] + _DIFFERENCE * np.eye(d)) - behind) / (_DIFFERENCE * (1 + central))
         return np.where(np.isfinite(rise), rise, 0)
 
     y = np.linalg.solve(factor, starts.T).T

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from lfbayes.inference import importance, peaks
-from lfbayes.inference.importance import Weighted
+from lfbayes.inference.importance import Learner, Weighted
 from lfbayes.inference.progress import Report
-from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.smc import temper
 from lfbayes.inference.target import Target
-from lfbayes.inference.weights import log_sum, normalised, resample
+from lfbayes.inference.weights import log_sum, resample
 from lfbayes.numerics import Array
 
 # How far the approximate ln 𝓛 may scatter about the exact one. No posterior mean moves by more sds than that.
@@ -53,7 +52,7 @@ def run_smc(
         if not (problems := _sampling_problems(diagnostics, count)):
             break
     report("maximising", 0.9)
-    chosen = rng.permutation(resample(normalised(drawn.log_weights), count, rng))
+    chosen = rng.permutation(resample(drawn.shares, count, rng))
     best, highest = _maximum(target, drawn.plain[chosen[:1000]], others)
     repeats = np.unique(chosen, return_counts=True)[1]
     diagnostics |= {
@@ -86,10 +85,12 @@ def _sample(
     """Weighted draws, other high points in the prior's own coordinates, and diagnostics."""
     population, trail = temper(target, particles, rng, lambda beta: report("tempering", 0.6 * beta**0.15))
     report("adapting", 0.6)
-    proposal = importance.proposal_for(population.x, np.full(particles, 1 / particles))
-    proposal, others = peaks.scout(target, trail, population.x, proposal, population.log_evidence, rng)
+    learner = Learner(population.x)
+    learner.proposal, others = peaks.scout(
+        target, trail, population.x, learner.proposal, population.log_evidence, rng
+    )
     steered = target.use(rough=False)
-    drawn, misfit, error = _verified_draws(target, proposal, size, rng, report)
+    drawn, misfit, error = _verified_draws(target, learner, size, rng, report)
     diagnostics = {
         "particles": particles,
         "temperatures": population.stages,
@@ -98,6 +99,7 @@ def _sample(
         "importance_draws": drawn.attempts,
         "importance_size": drawn.size,
         "largest_weight": drawn.heaviest,
+        "capped_share": drawn.capped_share,
         "grid_nodes": target.quadrature.grid.size,
         "quadrature_offset": log_sum(misfit) - np.log(len(misfit)),
         "quadrature_scatter": np.std(misfit),
@@ -107,10 +109,10 @@ def _sample(
 
 
 def _verified_draws(
-    target: Target, proposal: Proposal, size: float, rng: np.random.Generator, report: Report
+    target: Target, learner: Learner, size: float, rng: np.random.Generator, report: Report
 ) -> tuple[Weighted, Array, float]:
     """Draws on a quadrature that the exact likelihood confirms, its misfit at some, and its own error."""
-    proposal, drawn = importance.adapt(target, proposal, rng)
+    drawn = importance.adapt(target, learner, rng)
     has_integrals = target.quadrature.likelihood.has_integrals
     # The grid's own estimate of its error is cruder for sources that are integrals.
     tolerance = QUADRATURE_TOLERANCE * (0.35 if has_integrals else 0.6)
@@ -124,9 +126,9 @@ def _verified_draws(
         before = target.log_likelihood(checked)
         target.refine(checked, tolerance / 3**attempt)
         if np.std(target.log_likelihood(checked) - before) > 0.5:  # the proposal follows the old errors
-            proposal, _ = importance.adapt(target, proposal, rng)
+            importance.adapt(target, learner, rng)
         drawn = importance.sample(
-            target, proposal, size, rng, lambda share: report("weighing", 0.7 + 0.2 * share)
+            target, learner, size, rng, lambda share: report("weighing", 0.7 + 0.2 * share)
         )
         some = _some(drawn, rng)
         exact, needed, error = target.exact(drawn.plain[some])
@@ -140,7 +142,7 @@ def _verified_draws(
 
 
 def _some(drawn: Weighted, rng: np.random.Generator) -> Array:
-    return resample(normalised(drawn.log_weights), _CHECKED, rng)
+    return resample(drawn.shares, _CHECKED, rng)
 
 
 def _maximum(target: Target, draws: Array, others: Array) -> tuple[Array, float]:
@@ -157,7 +159,7 @@ def _sampling_problems(found: dict[str, Any], count: int) -> list[str]:
     problems = []
     if found["last_inverse_temperature"] < 1:
         problems.append("Tempering did not reach the posterior.")
-    if found["importance_size"] < 0.75 * count:
+    if found["importance_size"] < 0.75 * count or found["capped_share"] > 0.03:
         problems.append(
             f"The importance weights are uneven: {found['importance_size']:.0f} effective draws, "
             f"the largest with {found['largest_weight']:.1%} of the weight."

@@ -18,9 +18,12 @@ from lfbayes.inference.weights import (
 )
 from lfbayes.numerics import Array
 
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 12
+_MOST_REFITS = 3
+_CLUSTERS = 16
+_NEGLIGIBLE = 5  # in ln of a weight, below the mean
 _MOST_DRAWS = 100  # for each effective one
-_MOST_FITTED = 12_000
+_MOST_FITTED = 15_000
 _HEAVIEST = 0.003  # the share of the weight that one draw may have
 
 
@@ -50,9 +53,19 @@ class Weighted:
         return Weighted(**arrays, attempts=self.attempts + other.attempts)
 
     @cached_property
+    def shares(self) -> Array:
+        """The weights for resampling, capped at √n times their mean. ln Z uses them uncapped."""
+        return normalised(np.minimum(self.log_weights, self.log_evidence + np.log(self.attempts) / 2))
+
+    @property
+    def capped_share(self) -> float:
+        """The share of the weight that the cap takes away."""
+        return float(np.maximum(normalised(self.log_weights) - self.attempts**-0.5, 0).sum())
+
+    @cached_property
     def size(self) -> float:
         """The effective number of draws."""
-        return effective_size(self.log_weights)
+        return float(1 / np.sum(self.shares**2)) if np.isfinite(self.log_weights).any() else 0.0
 
     @property
     def efficiency(self) -> float:
@@ -61,7 +74,7 @@ class Weighted:
 
     @property
     def heaviest(self) -> float:
-        """The largest share of the weight that one draw has."""
+        """The largest share of the uncapped weight that one draw has."""
         return float(normalised(self.log_weights).max())
 
     @property
@@ -72,63 +85,91 @@ class Weighted:
     @property
     def log_evidence_error(self) -> float:
         """Its standard error."""
-        return float(np.sqrt(max(1 / self.size - 1 / self.attempts, 0)))
-
-    def refitted(self, rng: np.random.Generator) -> Proposal:
-        """A proposal fitted to these draws.
-
-        Their weights are capped, so that it grows towards a few heavy draws without collapsing on them.
-        """
-        log_weights = self.log_weights[np.isfinite(self.log_weights)]
-        wanted = min(30 * self.x.shape[1] + 200, len(log_weights) / 2)
-        capped = np.minimum(self.log_weights, np.sort(log_weights)[-min(10, len(log_weights))])
-        weights = normalised(largest_power(capped, 1, wanted) * capped)
-        if len(weights) <= _MOST_FITTED:
-            return proposal_for(self.x, weights)
-        chosen, counts = np.unique(resample(weights, _MOST_FITTED, rng), return_counts=True)
-        return proposal_for(self.x[chosen], counts / _MOST_FITTED)
+        return float(np.sqrt(max(1 / effective_size(self.log_weights) - 1 / self.attempts, 0)))
 
 
-def proposal_for(x: Array, weights: Array) -> Proposal:
-    """A proposal that follows weighted points closely."""
-    return Proposal.fit(x, weights, most=16, steps=6)
+class Learner:
+    """A proposal that is refitted to all the draws so far.
+
+    They are weighted as if drawn from the mixture of all the proposals so far. So a heavy draw pulls the
+    next proposal towards it, is tamed once that covers it, and is never forgotten. Such weights are a
+    little biased, so they only steer: the answer comes from fresh draws of one proposal.
+    """
+
+    def __init__(self, x: Array) -> None:
+        self.proposal = Proposal.fit(x, np.full(len(x), 1 / len(x)), most=_CLUSTERS, steps=6)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop the draws, because the target has changed."""
+        self._used: list[tuple[float, Proposal]] = []
+        self._x = np.empty((0, self.proposal.dimensions))
+        self._log_target, self._log_cover = np.empty((2, 0))
+
+    def learn(self, drawn: Weighted, rng: np.random.Generator) -> None:
+        """Take in draws of the present proposal, and replace it."""
+        log_count, held = np.log(drawn.attempts), drawn.log_weights > drawn.log_evidence - _NEGLIGIBLE
+        held |= drawn.log_weights >= np.sort(drawn.log_weights)[-min(1000, len(drawn.x))]
+        x, own = drawn.x[held], self.proposal.log_density(drawn.x[held])
+        covers = [own + log_count, *(count + proposal.log_density(x) for count, proposal in self._used)]
+        earlier = np.logaddexp(self._log_cover, log_count + self.proposal.log_density(self._x))
+        self._x, self._log_cover = np.vstack([self._x, x]), np.append(earlier, log_sum(np.array(covers)))
+        self._log_target = np.append(self._log_target, drawn.log_weights[held] + own)
+        self._used.append((log_count, self.proposal))
+        self.proposal = self._fitted(rng)
+
+    def _fitted(self, rng: np.random.Generator) -> Proposal:
+        """The weights are capped, so that it grows towards a few heavy draws without collapsing on them."""
+        log_weights = self._log_target - self._log_cover
+        possible = np.sort(log_weights[np.isfinite(log_weights)])
+        capped = np.minimum(log_weights, possible[-min(10, len(possible))])
+        wanted = min(30 * self._x.shape[1] + 200, len(possible) / 2)
+        x, weights = self._x, normalised(largest_power(capped, 1, wanted) * capped)
+        if len(weights) > _MOST_FITTED:
+            chosen, counts = np.unique(resample(weights, _MOST_FITTED, rng), return_counts=True)
+            x, weights = x[chosen], counts / _MOST_FITTED
+        return Proposal.fit(
+            x, weights, most=int(np.clip(4 * len(self._used), _CLUSTERS, 3 * _CLUSTERS)), steps=6
+        )
 
 
-def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> tuple[Proposal, Weighted]:
-    """Refit a proposal to its own draws until ln Z and the efficiency settle. It also returns those draws."""
-    count = max(5000, 25 * target.dimensions**2)
-    pooled = last = Weighted.draw(target, proposal, count, rng)
-    for _ in range(_MOST_ROUNDS if last.size else 0):
-        proposal = pooled.refitted(rng)
-        fresh = Weighted.draw(target, proposal, count, rng)
-        pooled = max(pooled + fresh, last + fresh, fresh, key=lambda drawn: drawn.size)
-        gain, noise = fresh.log_evidence - last.log_evidence, np.hypot(fresh.log_evidence_error, 0.02)
-        even = fresh.heaviest < 0.02 and fresh.size > count / 50
-        if even and gain < 2 * noise and (fresh.efficiency > 0.3 or 0.8 < fresh.size / last.size < 1.25):
-            return pooled.refitted(rng), pooled
+def adapt(target: Target, learner: Learner, rng: np.random.Generator) -> Weighted:
+    """Refit a proposal until ln Z and the efficiency settle. It returns the last draws."""
+    learner.forget()
+    count, last = max(5000, 25 * target.dimensions**2), None
+    for number in range(_MOST_ROUNDS):
+        fresh = Weighted.draw(target, learner.proposal, int(count * 1.15 ** max(number - 2, 0)), rng)
+        if not fresh.size:
+            break
+        learner.learn(fresh, rng)
+        if last is not None and fresh.heaviest < 0.02 and fresh.efficiency > 0.02:
+            settled = fresh.log_evidence - last.log_evidence < 2 * np.hypot(fresh.log_evidence_error, 0.02)
+            if settled and (fresh.efficiency > 0.3 or 0.8 < fresh.efficiency / last.efficiency < 1.25):
+                break
         last = fresh
-    return proposal, pooled
+    return fresh
 
 
 def sample(
-    target: Target, proposal: Proposal, size: float, rng: np.random.Generator, report: Callable[[float], None]
+    target: Target, learner: Learner, size: float, rng: np.random.Generator, report: Callable[[float], None]
 ) -> Weighted:
     """Draw until the effective size is reached and no draw is heavy.
 
     A heavy draw shows a place that the proposal covers poorly. It is then refitted, and starts afresh.
     """
     spent, refits = int(1.5 * size), 0
-    drawn = Weighted.draw(target, proposal, spent, rng)
+    drawn = Weighted.draw(target, learner.proposal, spent, rng)
     heaviest = _HEAVIEST * max(1, 5000 / size)
-    while drawn.size and (drawn.size < size or drawn.heaviest > heaviest) and spent < _MOST_DRAWS * size:
+    while drawn.size and spent < _MOST_DRAWS * size:
         report(min(drawn.size / size, 1))
-        needed = drawn.attempts * (max(size / drawn.size, drawn.heaviest / heaviest) - 1)
-        if drawn.heaviest / heaviest > max(2, size / drawn.size / 2) and refits < 4:
-            proposal, refits = drawn.refitted(rng).joined(proposal, 0.2), refits + 1
-            drawn = Weighted.draw(target, proposal, count := drawn.attempts, rng)
+        if (short := max(size / drawn.size, drawn.shares.max() / heaviest)) <= 1:
+            break
+        needed = drawn.attempts * (short - 1)
+        if drawn.heaviest / heaviest > max(2, size / drawn.size / 2) and refits < _MOST_REFITS:
+            learner.learn(drawn, rng)
+            drawn, refits = Weighted.draw(target, learner.proposal, count := drawn.attempts, rng), refits + 1
         else:
-            drawn += Weighted.draw(
-                target, proposal, count := int(np.clip(1.05 * needed, 500, 10 * size)), rng
-            )
+            count = int(np.clip(1.05 * needed, 500, 2 * drawn.attempts))
+            drawn += Weighted.draw(target, learner.proposal, count, rng)
         spent += count
     return drawn

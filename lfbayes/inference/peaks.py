@@ -64,13 +64,15 @@ def maximise(target: Target, draws: Array, others: Array) -> Array:
         return np.asarray(ndtri(np.clip((1 + np.sin(y)) / 2, 1e-15, 1 - 1e-15)))
 
     def search(starts: Array) -> tuple[Array, Array]:
-        return climb(lambda y: target.log_likelihood(points(y)), angles(starts), scale, 200, 2e-3)[:2]
+        return climb(
+            lambda y: target.log_likelihood(points(y)), angles(starts), scale, 200, 1e-3, central=True
+        )[:2]
 
     scale = _scale(angles(draws))
     best = draws[np.argsort(-target.log_likelihood(draws))]
-    peaks, heights = search(np.vstack([best[:4], draws[:4], others[:8]]))
-    if np.ptp(heights[:8]) > 0.2:  # the posterior holds several peaks, so look further
-        more = search(np.vstack([best[4:24], draws[4:32], others[8:]]))
+    peaks, heights = search(np.vstack([best[:4], draws[:2], others[:4]]))
+    if np.ptp(heights[:6]) > 0.1:  # the posterior holds several peaks, so look further
+        more = search(np.vstack([best[4:24], draws[2:24], others[4:]]))
         peaks, heights = np.vstack([peaks, more[0]]), np.append(heights, more[1])
     order = np.argsort(-heights)
     distinct = order[np.diff(heights[order], prepend=np.inf) < -0.01]

@@ -39,6 +39,11 @@ class Proposal:
             parts.append((_GUARD_SHARE / 2, whole.widened(_GUARD_WIDTH), which))
         return cls(parts)
 
+    @property
+    def dimensions(self) -> int:
+        """The number of coordinates."""
+        return len(self.parts[0][2])
+
     def joined(self, other: "Proposal", share: float) -> "Proposal":
         """This with a share of its mass given to another."""
         scaled = ((1 - share, self.parts), (share, other.parts))
