@@ -1,6 +1,6 @@
-"""Cosmic variance and the flexible model, on mocks of the reference problem.
+"""Cosmic variance and the flexible model.
 
-    uv run python -m benchmarks.populations [coverage] [evidence] [flexible]
+    uv run python -m benchmarks.populations [coverage] [evidence] [flexible] [radio]
 
 `evidence` needs nautilus: add `--group peers`.
 """
@@ -102,8 +102,25 @@ def flexible():
         print(f"| {seed} | {cost} | {result['diagnostics']['r_hat']:.4f} | {shares} | {widths} |", flush=True)
 
 
+def radio():
+    """Where LDDE departs from the flexible model on `radio_public`, with errors ignored."""
+    sample = lfb.Sample.from_card("radio_public").without_errors().with_spectral_index()
+    results = {name: quick_fit(sample, name) for name in ("flexible", "ldde")}
+    print(f"R̂ = {results['flexible']['diagnostics']['r_hat']:.4f}")
+    l_edges, z_edges = np.arange(21, 30.1, 1), np.array([0.01, 0.3, 0.5, 1, 1.5, 2, 2.5])
+    log_l, z = ((edges[1:] + edges[:-1]) / 2 for edges in (l_edges, z_edges))
+    free, ldde = (np.log10(lfb.luminosity_function(own, z=z, log_l=log_l)) for own in results.values())
+    offset, sd = (ldde - free).mean(("chain", "draw")).values, free.std(("chain", "draw")).values
+    counts = np.histogram2d(sample.sources["z"], sample.sources["log_l"], (z_edges, l_edges))[0]
+    print("| z | log L | sources | LDDE − flexible, dex |\n|---|---|---|---|")
+    for at in zip(*np.nonzero((counts >= 10) & (abs(offset) > 2.5 * sd)), strict=True):
+        print(f"| {z[at[0]]:.2f} | {log_l[at[1]]} | {counts[at]:.0f} | {offset[at]:+.2f} ± {sd[at]:.2f} |")
+    print(f"{np.sum(counts >= 10)} cells have ten or more sources.")
+    lfb.plots.luminosity_function(results, z_edges)[0].figure.savefig("lfbayes-flexible.png", dpi=90)
+
+
 def main():
-    parts = {part.__name__: part for part in (coverage, evidence, flexible)}
+    parts = {part.__name__: part for part in (coverage, evidence, flexible, radio)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[*parts, []])
     for part in parser.parse_args().parts or parts:

@@ -8,6 +8,7 @@ from lfbayes.numerics import Array
 
 _TRIAL_STEPS = np.array([3, 1, 0.4, 0.1, 0.02, 0.003])
 _DIFFERENCE = 3e-4
+_MERGED = 0.3
 
 
 def climb(
@@ -40,7 +41,16 @@ def climb(
     gradient, inverse = slope(y, value), np.tile(np.eye(d), (count, 1, 1))
     inverse /= np.maximum(np.linalg.norm(gradient, axis=1) / 10, 1)[:, None, None]
     idle = np.where(np.isfinite(value), 0, 3)
+    leader = np.arange(count)
     for _ in range(steps):
+        # A start that has come upon a higher one's path would only repeat its climb.
+        close = (
+            (np.linalg.norm(y[:, None] - y, axis=2) < _MERGED)
+            & (value[:, None] < value)
+            & (leader == np.arange(count))
+        )
+        merged = close.any(axis=1) & (idle < 3)
+        leader[merged], idle[merged] = np.argmax(np.where(close, value, -np.inf), axis=1)[merged], 3
         if not len(active := np.flatnonzero(idle < 3)):
             break
         direction = np.einsum("nij,nj->ni", inverse[active], gradient[active])
@@ -59,7 +69,9 @@ def climb(
         new = slope(y[active], value[active])
         inverse[active] = _bfgs(inverse[active], step, gradient[active] - new)
         gradient[active] = new
-    return y @ factor.T, value, factor @ inverse @ factor.T
+    for _ in range(count):
+        leader = leader[leader]
+    return y[leader] @ factor.T, value[leader], factor @ inverse[leader] @ factor.T
 
 
 def _bfgs(inverse: Array, step: Array, change: Array) -> Array:

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pymc.pytensorf import rvs_in_graph
 from pytensor.graph import Apply, FunctionGraph, graph_replace, vectorize_graph
-from pytensor.graph.rewriting.basic import out2in
+from pytensor.graph.rewriting.basic import MergeOptimizer, out2in
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.basic import NormalRV, UniformRV
 from pytensor.tensor.rewriting.basic import local_remove_all_assert
@@ -46,6 +46,7 @@ class Coordinates:
     def __init__(self, model: pm.Model, seed: int) -> None:
         self.model, self.node = model, poisson_node(model)
         self._x, self._poisson = pt.dvector("x"), pt.dscalar("poisson")
+        self._quantiles = pt.clip(0.5 * pt.erfc(-self._x / np.sqrt(2)), 1e-300, 1 - 1e-16)
         self._values: dict[Tensor, Tensor] = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         self._corrections: list[Tensor] = []
         self.slices: dict[str, slice] = {}
@@ -91,8 +92,10 @@ class Coordinates:
             )
         transform = self.model.rvs_to_transforms[rv]
         if op.ndim_supp == 0 and "Ordered" not in repr(transform):
-            x = pt.specify_shape(self._x[own].reshape(shape), shape) if shape else self._x[own.start]
-            quantile = pt.clip(0.5 * pt.erfc(-x / np.sqrt(2)), 1e-300, 1 - 1e-16)
+            x, quantile = (
+                pt.specify_shape(whole[own].reshape(shape), shape) if shape else whole[own.start]
+                for whole in (self._x, self._quantiles)
+            )
             if isinstance(op, NormalRV | UniformRV):
                 first, second = op.dist_params(local.owner)
                 return first + (second * x if isinstance(op, NormalRV) else (second - first) * quantile)
@@ -131,6 +134,7 @@ class Coordinates:
 
     def _batched(self, outputs: list[Tensor]) -> Callable[[Array, Array | None], list[Array]]:
         graph = FunctionGraph(outputs=self._substituted(outputs))
+        MergeOptimizer().rewrite(graph)
         out2in(local_check_parameter_to_ninf_switch, local_remove_all_assert).rewrite(graph)
         if unsampled := rvs_in_graph(graph.outputs):
             raise InputError(
