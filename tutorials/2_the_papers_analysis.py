@@ -13,11 +13,12 @@ print(sample)
 # %% [markdown]
 # ## Rank the models (Section 7.2)
 #
-# The catalogues' flux errors, spectral indices and missing redshifts are all used. A campaign runs the
-# fits on all cores and saves each, so running this cell again costs nothing.
+# The catalogues' flux errors and missing redshifts are used. To be quick we give each survey one spectral
+# index; `lfbayes fit radio_public` fits their distribution too. A campaign runs the fits on all cores and
+# saves each, so running this cell again costs nothing.
 
 # %%
-results = lfb.campaign(sample, lfb.PAPER_MODELS, folder="radio").results()
+results = lfb.campaign(sample.with_spectral_index(), lfb.PAPER_MODELS, folder="radio").results()
 ranking = lfb.compare(results)
 print(ranking[["delta_log_evidence", "delta_aic", "delta_bic", "verdict", "notes"]])
 best = results[ranking.index[0]]
@@ -49,7 +50,7 @@ print(kinetic.median(("chain", "draw")).to_pandas())
 # %%
 plain = sample.without_errors().with_spectral_index(-0.7)
 variations = {
-    "all": best,
+    "as above": best,
     "no errors, one index": lfb.fit(plain, "ldde", seed=1),
     "and without ELAIS-N1": lfb.fit(plain.without("LoTSS ELAIS-N1"), "ldde", seed=1),
     "and a double power law": lfb.fit(plain, lfb.model("ldde", shape="double_power_law"), seed=1),

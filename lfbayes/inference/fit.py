@@ -35,7 +35,7 @@ def fit(
     priors: Mapping[str, Any] | None = None,
     seed: int | None = None,
     draws: int = 4000,
-    particles: int = 1000,
+    particles: int | None = None,
     sampler: Literal["auto", "smc", "nuts"] = "auto",
     progress: bool = True,
 ) -> Result:
@@ -51,7 +51,8 @@ def fit(
         priors: By parameter: a pair for a uniform prior, a number to fix it, or any PyMC prior.
         seed: The same seed gives the same result. If None, one is drawn, and stored in the result.
         draws: How many posterior draws to return, in four chains.
-        particles: How many particles SMC carries. More find small peaks more surely.
+        particles: How many particles SMC carries. More find small peaks more surely. By default 1,000,
+            rising to 4,000 for models with over eleven parameters.
         sampler: "auto" is SMC, unless the model is flexible or has over 60 parameters.
             NUTS gives no evidence.
         progress: Whether to show a progress bar.
@@ -65,7 +66,7 @@ def fit(
     for name, value, least, most in (
         ("seed", seed, 0, 2**63 - 1),
         ("draws", draws, 40, 10**6),
-        ("particles", particles, 100, 10**6),
+        ("particles", particles or 100, 100, 10**6),
     ):
         if not isinstance(value, int | np.integer) or not least <= value <= most:
             raise InputError(f"{name} must be a whole number from {least} to {most:,}, but got {value!r}.")
@@ -82,6 +83,7 @@ def fit(
             outcome = run_nuts(coordinates, CHAINS, each, rng, progress)
             _log.warning("%s was sampled by NUTS, which gives no evidence: ln Z, AIC and BIC are NaN.", name)
         else:
+            particles = particles or int(np.clip(8 * coordinates.dimensions**2, 1000, 4000))
             with progress_bar(name, progress) as report:
                 outcome = run_smc(Target(coordinates, rng), CHAINS, each, particles, rng, report)
     result = assemble(

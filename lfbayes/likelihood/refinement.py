@@ -17,6 +17,7 @@ from lfbayes.numerics import Array, chunks, subdivide
 
 _MOST_NODES = 150_000
 _EXACT_TOLERANCE = 0.003
+_MOST_PROBED = 16
 
 
 def even_grid(likelihood: Likelihood, dex: float, stretch: float) -> Grid:
@@ -53,7 +54,9 @@ def exact(likelihood: Likelihood, grid: Grid, values: Values, draws: int) -> Exa
     """The likelihood without approximation, refining from a grid."""
     # A φ that soars at an end of the ranges can hide beyond the last node, and a sampler would find that.
     grid = Grid(grid.luminosity.with_thin_ends(), grid.stretch.with_thin_ends())
-    grid, error = refined(likelihood, grid, values, draws, _EXACT_TOLERANCE, direct=True)
+    probed = np.arange(0, draws, -(-draws // _MOST_PROBED))
+    some = {name: value[probed] for name, value in values.items()}
+    grid, error = refined(likelihood, grid, some, len(probed), _EXACT_TOLERANCE, direct=True)
     sources, expected = Quadrature(likelihood, grid, direct=True)(values, draws)
     with np.errstate(invalid="ignore"):
         return Exact(sources - expected, grid, error)

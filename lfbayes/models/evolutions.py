@@ -41,8 +41,9 @@ def ldde(
 ) -> Evolution:
     """Luminosity-dependent density evolution, smoothly broken (Fotopoulou et al. 2016)."""
     turn, stretch = _ln_turnover(log_l, z_c, log_l_a, a), pt.log1p(z)
-    bend = (p2 - p1) * turn
-    return p1 * stretch + pt.softplus(bend) - pt.softplus(bend - (p2 - p1) * stretch), None
+    # The factors in L alone and in z alone are made first, which leaves little to do at each (L, z).
+    today = pt.exp((p2 - p1) * turn)
+    return p1 * stretch + pt.log1p(today) - pt.log1p(today * pt.exp((p1 - p2) * stretch)), None
 
 
 def ueda03(
