@@ -54,7 +54,7 @@ def test_examples(page, prepare):
 
 
 def test_the_manual_lists_every_default_prior():
-    rows = [line for line in (ROOT / "docs" / "models.md").read_text().splitlines() if line.startswith("|")]
+    rows = (ROOT / "docs" / "models.md").read_text().splitlines()
     for model in [*map(lfb.model, NAMES), *(lfb.model("static", shape=shape) for shape in SHAPES)]:
         for name, prior in model.priors.items():
             bounds = "({:g}, {:g})".format(*prior.bounds).replace("-", "−") if prior.bounds else ""

@@ -21,13 +21,14 @@ from lfbayes.numerics import Array
 _TOLERANCE = 0.1
 _CHECKED = 48
 _TUNE = 600
+_MOST_DIVERGENT = 0.005
 _MOST_LOW_RANK = 60
 
 
 def run_nuts(
     coordinates: Coordinates, chains: int, draws: int, rng: np.random.Generator, progress: bool
 ) -> Outcome:
-    """Sample on a grid, and again if the exact likelihood disagrees with it or the chains with each other."""
+    """Sample on a grid, and again with more care if the grid is too coarse or the chains misbehave."""
     import arviz as az
 
     model, likelihood = coordinates.model, coordinates.node.op.likelihood
@@ -46,7 +47,7 @@ def run_nuts(
         "save_warmup": False,
     }
     thinning = 1
-    for _ in range(3):
+    for _ in range(4):
         quadrature, seed = Quadrature(likelihood, grid), int(rng.integers(2**31))
         trace = _sample(_with_quadrature(model, quadrature), draws=draws * thinning, seed=seed, **settings)
         names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
@@ -63,13 +64,16 @@ def run_nuts(
         }
         if not diagnostics["quadrature_scatter"] <= _TOLERANCE:
             grid, _ = refined(likelihood, grid, values, _CHECKED, _TOLERANCE / 4, centred=True)
+        elif diagnostics["divergent_share"] >= _MOST_DIVERGENT and settings["target_accept"] < 0.99:
+            settings["target_accept"] = 0.99
         elif not diagnostics["r_hat"] < 1.01 and thinning == 1:
             thinning = 4
         else:
             break
     checks = {
         "The chains disagree: R̂ is {r_hat:.3f}. Ask for more draws.": diagnostics["r_hat"] < 1.01,
-        "{divergent_share:.1%} of the transitions diverged.": diagnostics["divergent_share"] < 0.005,
+        "{divergent_share:.1%} of the transitions diverged.": diagnostics["divergent_share"]
+        < _MOST_DIVERGENT,
         "The quadrature did not converge: ln 𝓛 scatters by {quadrature_scatter:.2g}.": (
             diagnostics["quadrature_scatter"] <= _TOLERANCE
         ),
