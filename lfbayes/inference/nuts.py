@@ -10,12 +10,15 @@ from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from lfbayes.errors import InputError
 from lfbayes.inference.coordinates import Coordinates
 from lfbayes.inference.evidence import Outcome
+from lfbayes.likelihood.grid import Axis, Grid
 from lfbayes.likelihood.parameters import Parameters
+from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.potential import PoissonProcess
 from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.refinement import even_grid, exact, refined
 from lfbayes.models.priors import Fixed
 from lfbayes.numerics import Array
+from lfbayes.surveys.selection import RedshiftWindows
 
 # How far the grid's ln 𝓛 may scatter about the exact one. No posterior mean moves by more sds than that.
 _TOLERANCE = 0.1
@@ -32,8 +35,7 @@ def run_nuts(
     import arviz as az
 
     model, likelihood = coordinates.model, coordinates.node.op.likelihood
-    kinked = any(map(any, likelihood.parameters.model.formula.kinks))
-    grid = even_grid(likelihood, dex=0.15 if kinked else 0.5, stretch=0.1 if kinked else 0.27)
+    grid = _first_grid(likelihood)
     # Learning a large low-rank metric costs far more than long trajectories do, unless gradients are dear.
     long_paths = coordinates.dimensions > _MOST_LOW_RANK and not likelihood.has_integrals
     settings: dict[str, Any] = (
@@ -62,7 +64,9 @@ def run_nuts(
             "quadrature_scatter": np.std(true - np.subtract(*quadrature(values, _CHECKED))),
             "quadrature_error": error,
         }
-        if not diagnostics["quadrature_scatter"] <= _TOLERANCE:
+        if not diagnostics["quadrature_scatter"] <= 10 * _TOLERANCE:  # these draws are no guide
+            grid = Grid(grid.luminosity.split(), grid.stretch.split())
+        elif diagnostics["quadrature_scatter"] > _TOLERANCE:
             grid, _ = refined(likelihood, grid, values, _CHECKED, _TOLERANCE / 4, centred=True)
         elif diagnostics["divergent_share"] >= _MOST_DIVERGENT and settings["target_accept"] < 0.99:
             settings["target_accept"] = 0.99
@@ -81,6 +85,26 @@ def run_nuts(
     problems = [text.format(**diagnostics) for text, passed in checks.items() if not passed]
     found = {name: posterior[name].values for name in names}
     return Outcome(found, {}, np.nan, np.nan, np.nan, coordinates.free_dimensions, diagnostics, problems)
+
+
+def _first_grid(likelihood: Likelihood) -> Grid:
+    """A free φ can swell where nothing is seen and feed on a coarse panel's negative weights.
+
+    So panels are narrower than a surface's knots, and none lies across the edge of a redshift window.
+    """
+    formula, frame = likelihood.parameters.model.formula, likelihood.sample.frame
+    widths = np.array([0.15, 0.1] if any(map(any, formula.kinks)) else [0.5, 0.27])
+    spans = np.ptp([frame.log_l_range, np.log1p(frame.z_range)], axis=1)
+    for knots in filter(None, formula.shapes.values()):
+        widths = np.minimum(widths, 0.8 * spans / knots)
+    grid = even_grid(likelihood, *widths)
+    parts = [part for survey in likelihood.sample.surveys for part in survey.selection]
+    windows = [
+        np.clip(part.knots("z"), *frame.z_range) for part in parts if isinstance(part, RedshiftWindows)
+    ]
+    return Grid(
+        grid.luminosity, Axis(np.unique(np.concatenate([grid.stretch.edges, *map(np.log1p, windows)])))
+    )
 
 
 def _with_quadrature(model: pm.Model, quadrature: Quadrature) -> pm.Model:
