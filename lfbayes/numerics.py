@@ -1,6 +1,6 @@
 """Array types and the Gauss–Legendre rule that every layer uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -38,3 +38,8 @@ def chunks(total: int, size: float) -> Iterator[slice]:
     """Slices that cover `total` items, at most `size` (and at least one) at a time."""
     step = max(1, int(size))
     return (slice(start, min(start + step, total)) for start in range(0, total, step))
+
+
+def batches(values: Mapping[str, Array], total: int, size: float) -> Iterator[tuple[slice, dict[str, Array]]]:
+    """Each of the `chunks`, with its part of every array."""
+    return ((part, {name: value[part] for name, value in values.items()}) for part in chunks(total, size))

@@ -215,9 +215,11 @@ def test_a_small_fit_agrees_with_one_latent_redshift_a_source():
 def test_nuts_agrees_with_smc_and_gives_no_evidence(caplog):
     redshifts = lfb.MockRedshifts(0.5, 0.05, missing=0.1)
     mock = lfb.simulate(tiers(0.3), "sadler02", SADLER, seed=1, redshifts=redshifts)
-    priors = {"sigma": 1.0, "log_l_star": 24.3}
-    smc, nuts = (quick_fit(mock, "sadler02", priors=priors, sampler=sampler) for sampler in ("smc", "nuts"))
-    assert max(map(abs, pulls(nuts, smc["posterior"].mean()).values())) < 0.15
+    model = pm.do(lfb.build_model(mock, "sadler02", priors={"sigma": 1.0}), {"log_l_star": 24.3})
+    smc, nuts = (quick_fit(model, sampler=sampler) for sampler in ("smc", "nuts"))
+    means = smc["posterior"].to_dataset().drop_vars("log_l_star").mean()
+    assert max(map(abs, pulls(nuts, means).values())) < 0.15
+    np.testing.assert_allclose(nuts["posterior"]["log_l_star"], 24.3)
     assert np.isnan(log_evidence(nuts))
     assert "no evidence" in caplog.text
     with pytest.raises(lfb.InputError, match="no evidence"):

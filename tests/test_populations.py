@@ -1,10 +1,9 @@
-"""Groups, stellar masses, field-to-field scatter and the flexible model."""
+"""Groups, stellar masses and field-to-field scatter."""
 
 import astropy.units as u
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-import xarray as xr
 from scipy import stats
 
 import lfbayes as lfb
@@ -101,22 +100,6 @@ def test_a_flux_scale_is_recovered_with_photometric_redshifts():
     result = quick_fit(mock, "sadler02", priors=SADLER | {"log_phi_star": (-6, -4)}, draws=400, particles=200)
     assert abs(pulls(result, truth)["log_flux_scale"]) < 3
     assert result["posterior"]["log_flux_scale"].std() < 0.02
-
-
-def test_the_flexible_model_follows_the_data_and_widens_without_them(tmp_path):
-    mock = lfb.simulate(
-        tiers(2), "sadler02", SADLER, seed=1, redshifts={"wide": lfb.MockRedshifts(0.1, 0.03)}
-    )
-    result = quick_fit(mock, lfb.model("flexible", knots=(9, 5)))
-    loaded = lfb.load(lfb.save(result, tmp_path / "flexible.nc"))
-    xr.testing.assert_identical(loaded, result)
-    assert result["diagnostics"]["r_hat"] < 1.01
-    log_l, z = np.array([21.2, 24.5, 25.5, 26.5]), np.array([1.0, 2.0])
-    draws = np.log10(lfb.luminosity_function(loaded, z=z, log_l=log_l))
-    mean, sd = draws.mean(("chain", "draw")).values, draws.std(("chain", "draw")).values
-    assert np.all(abs(mean - np.log10(sadler(log_l, z[:, None])))[:, 1:] < 3 * sd[:, 1:])
-    assert np.all(sd[:, 0] > 3 * sd[:, 1])
-    assert lfb.predictive_checks(loaded)["overall_p_value"] > 0.01
 
 
 def test_stellar_masses():

@@ -7,12 +7,15 @@ import typer
 
 import lfbayes as lfb
 from lfbayes.commands.options import (
+    Folder,
+    Models,
     OneModel,
     Priors,
     SampleCard,
     Scheduler,
     Seed,
     Shape,
+    SourceRange,
     Workers,
     assignments,
     dask_client,
@@ -27,20 +30,10 @@ app = typer.Typer()
 @app.command()
 def fit(
     card: SampleCard,
-    models: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--model",
-            "--models",
-            "-m",
-            help="Repeatable, or a list with commas. The default is the paper's seven.",
-        ),
-    ] = None,
+    models: Models = None,
     shape: Shape = None,
     priors: Priors = None,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")] = Path(
-        "lfbayes-results"
-    ),
+    out: Folder = Path("lfbayes-results"),
     seed: Seed = 0,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -55,9 +48,7 @@ def fit(
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")] = Path(
-        "lfbayes-demo"
-    ),
+    out: Folder = Path("lfbayes-demo"),
     seed: Seed = 0,
     workers: Workers = None,
 ) -> None:
@@ -113,12 +104,10 @@ def simulate(
         typer.Option("--set", "-s", help="NAME=VALUE for each parameter. ldde has stand-in defaults."),
     ] = None,
     like: Annotated[Path | None, typer.Option(help="A result file, whose model and best fit to use.")] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", help="A new folder for the mock.")] = Path(
-        "lfbayes-mock"
-    ),
+    out: Folder = Path("lfbayes-mock"),
     seed: Seed = 0,
 ) -> None:
-    """Draw a mock of a sample, and write its catalogues and cards."""
+    """Draw a mock of a sample, and write its catalogues and cards to a new folder."""
     from lfbayes.surveys.cards import write_cards
 
     sample, chosen = lfb.Sample.from_card(card), named_model(model, shape)
@@ -140,13 +129,8 @@ def calibrate(
     shape: Shape = None,
     priors: Priors = None,
     mocks: Annotated[int, typer.Option(help="How many mocks to fit.")] = 200,
-    sources: Annotated[tuple[int, int], typer.Option(help="The fewest and most sources in a mock.")] = (
-        30,
-        10_000,
-    ),
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the ranks and their plot.")] = Path(
-        "lfbayes-calibration"
-    ),
+    sources: SourceRange = (30, 10_000),
+    out: Folder = Path("lfbayes-calibration"),
     seed: Seed = 0,
     workers: Workers = None,
     scheduler: Scheduler = None,

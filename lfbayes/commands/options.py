@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,14 @@ SampleCard = Annotated[
     str, typer.Argument(metavar="SAMPLE", help="A sample card: a bundled name, or a path.")
 ]
 OneModel = Annotated[str, typer.Option("--model", "-m", help="The model's name.")]
+Models = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model", "--models", "-m", help="Repeatable, or with commas. By default the paper's seven."
+    ),
+]
+Folder = Annotated[Path, typer.Option("--out", "-o", help="The folder to write to.")]
+SourceRange = Annotated[tuple[int, int], typer.Option(help="The fewest and most sources in a mock.")]
 Shape = Annotated[str | None, typer.Option(help="saunders (the default), double_power_law or schechter.")]
 Priors = Annotated[
     list[str] | None,

@@ -10,7 +10,7 @@ from lfbayes.derived.notation import Notation, bin_coordinates, bin_edges, lumin
 from lfbayes.derived.panels import bin_of
 from lfbayes.derived.sources import Catalogues
 from lfbayes.numerics import Array
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, groups_of
 
 _STEP = 0.5  # dex or magnitudes
 
@@ -37,7 +37,7 @@ class Cells:
     @property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of groups, redshift bins and luminosity bins."""
-        return len(self.sample.groups) or 1, len(self.z) - 1, len(self.log_l) - 1
+        return len(groups_of(self.sample)), len(self.z) - 1, len(self.log_l) - 1
 
     def locate(self, catalogues: Catalogues) -> Array:
         """Each source's cell as (version, source), numbered flat over `shape`, or −1."""

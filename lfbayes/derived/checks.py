@@ -14,10 +14,11 @@ from lfbayes.derived.notation import even_redshifts
 from lfbayes.derived.panels import bin_of
 from lfbayes.derived.poisson import tails
 from lfbayes.derived.population import Population, PopulationLike, population_of
-from lfbayes.derived.sources import completed, count_uncertain, groups_of, sample_from
+from lfbayes.derived.sources import completed, count_uncertain, sample_from
 from lfbayes.errors import InputError
 from lfbayes.numerics import Array
 from lfbayes.surveys.field import Field
+from lfbayes.surveys.sample import groups_of
 from lfbayes.surveys.selection import FluxLimit
 from lfbayes.surveys.units import from_log_flux
 
@@ -141,9 +142,8 @@ def _flux_edges(field: Field) -> Array:
     distinct = np.unique(x)
     if len(distinct) < 2:
         return np.full(len(_FLUX_QUANTILES), 20.0)  # far above any flux, which leaves one bin
-    above = np.searchsorted(distinct, np.quantile(x, _FLUX_QUANTILES), side="right").clip(
-        max=len(distinct) - 1
-    )
+    above = np.searchsorted(distinct, np.quantile(x, _FLUX_QUANTILES), side="right")
+    above = np.minimum(above, len(distinct) - 1)
     return np.asarray((distinct[above - 1] + distinct[above]) / 2)
 
 

@@ -12,7 +12,7 @@ from lfbayes.derived.notation import bin_edges, require_band
 from lfbayes.derived.panels import PROBES, bin_of, resolved
 from lfbayes.derived.poisson import weighted_estimate
 from lfbayes.derived.population import Draws, Population, PopulationLike, population_of
-from lfbayes.derived.sources import groups_of, sample_from
+from lfbayes.derived.sources import sample_from
 from lfbayes.errors import InputError, unknown
 from lfbayes.likelihood.grid import ORDER, Axis
 from lfbayes.likelihood.nuisance import index_shares
@@ -20,7 +20,7 @@ from lfbayes.numerics import LN10, Array, gauss_legendre
 from lfbayes.surveys.bands import AbsoluteMagnitude, Band, Optical, Radio, XRay
 from lfbayes.surveys.field import Field
 from lfbayes.surveys.frame import Frame
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, groups_of
 from lfbayes.surveys.selection import FluxLimit, RedshiftWindows
 from lfbayes.surveys.survey import Survey
 from lfbayes.surveys.units import DEX_PER_MAG, from_log_flux, log_flux, positive

@@ -153,9 +153,8 @@ def _density(
 
     def terms(axis: Axis) -> Array:
         log_l, step = gauss_legendre(axis.edges, ORDER)
-        return probes.map(lambda draws: draws.phi(log_l[None], z[:, None]), z.size * log_l.size) * (
-            step * weight(log_l)
-        )
+        phi = probes.map(lambda draws: draws.phi(log_l[None], z[:, None]), z.size * log_l.size)
+        return phi * (step * weight(log_l))
 
     log_l, step = gauss_legendre(resolved(np.unique(ranges), 1.0, terms).edges, ORDER)
     weights = (log_l > ranges[:, :1]) * (log_l < ranges[:, 1:]) * step * weight(log_l)

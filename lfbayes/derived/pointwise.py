@@ -1,25 +1,23 @@
 """The log-likelihood in independent cells, for ArviZ's cross-validation."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import xarray as xr
 
 from lfbayes.derived.expected import Forecast
 from lfbayes.derived.population import population_of
-from lfbayes.derived.sources import groups_of, uncertain
 from lfbayes.inference.result import Result, checked, parameters_of, values_of
 from lfbayes.likelihood.backends import ARRAYS
-from lfbayes.likelihood.blocks import Uncertain, View, place
 from lfbayes.likelihood.grid import Grid
 from lfbayes.likelihood.nuisance import index_density
-from lfbayes.likelihood.poisson import Likelihood
+from lfbayes.likelihood.poisson import TINY, Likelihood
 from lfbayes.likelihood.refinement import even_grid, refined
 from lfbayes.likelihood.rows import Rows
 from lfbayes.models.formula import Values
-from lfbayes.numerics import LN10, Array, chunks
+from lfbayes.numerics import LN10, Array, batches
 from lfbayes.surveys.field import Field
+from lfbayes.surveys.sample import groups_of
 
 _CELLS = (10, 200)  # the fewest and the most of one survey
 _TOLERANCE = 0.02
@@ -80,47 +78,32 @@ def _source_terms(
     likelihood: Likelihood, grid: Grid, group: int, field: Field, whole: Field, values: Values
 ) -> Iterator[tuple[slice, Array, Array]]:
     """Pieces of a field's terms, as (draws, rows, terms as (draw, row))."""
-    sources, parameters = field.sources, likelihood.parameters
-    exact, unindexed = ~uncertain(field, False), np.isnan(sources.spectral_index) & whole.has_indices
-    scale, density = (
-        place(parameters, name, field.name) for name in ("log_flux_scale", "log_density_factor")
-    )
+    sources, total = field.sources, len(next(iter(values.values())))
+    unindexed = np.isnan(sources.spectral_index) & whole.has_indices
+    scale = likelihood.parameters.place("log_flux_scale", field.name)
+    density = likelihood.parameters.place("log_density_factor", field.name)
 
-    def batches(points: int) -> Iterator[tuple[slice, Values]]:
-        for part in chunks(len(next(iter(values.values()))), 100_000 / max(points, 1)):
-            yield part, {name: value[part] for name, value in values.items()}
+    def in_batches(points: int) -> Iterator[tuple[slice, Values]]:
+        return batches(values, total, 100_000 / max(points, 1))
 
     for view, block in likelihood.blocks.items():
         if (view.group, view.flux_scale) != (group, scale) or view.unindexed not in (None, field.survey.band):
             continue
-        if len(rows := np.flatnonzero(exact & (unindexed == (view.unindexed is not None)))):
-            for part, batch in batches(len(rows)):
-                log_phi = likelihood.log_phi(
-                    view, batch, ARRAYS, sources.log_l[None, rows], sources.z[None, rows]
-                )
-                yield part, rows, log_phi[:, 0]
+        if len(rows := np.flatnonzero(sources.exact & (unindexed == (view.unindexed is not None)))):
+            log_l, z = sources.log_l[None, rows], sources.z[None, rows]
+            for part, batch in in_batches(len(rows)):
+                yield part, rows, likelihood.log_phi(view, batch, ARRAYS, log_l, z)[:, 0]
         for own in (own for own in block.uncertain if own.field is field):
-            integrate = partial(_integrated, likelihood, grid, view, own, _matrices(own, grid))
-            for part, batch in batches(max(grid.size, own.core.count) // 4):
-                yield part, own.rows, integrate(batch)
+            matrices = {nodes: Rows(nodes, grid) for nodes in own.integrals}
+            for part, batch in in_batches(max(grid.size, own.core.count) // 4):
+                log_phi = likelihood.log_phi(view, batch, ARRAYS, grid.log_l, grid.z)
+                phi = Rows.prepare(np.exp(log_phi).reshape(-1, grid.size))
+                integrals = {nodes: matrix.multiply(*phi) for nodes, matrix in matrices.items()}
+                yield part, own.rows, likelihood.uncertain_terms(own, integrals.__getitem__, batch, np)
     if len(rows := np.flatnonzero(np.isfinite(sources.spectral_index))):
-        for part, batch in batches(len(rows)):
-            yield part, rows, np.log(index_density(sources.spectral_index[rows], batch, np) + 1e-300)
+        for part, batch in in_batches(len(rows)):
+            yield part, rows, np.log(index_density(sources.spectral_index[rows], batch, np) + TINY)
     if density is not None:
-        for part, batch in batches(len(sources)):
+        for part, batch in in_batches(len(sources)):
             factor = LN10 * batch["log_density_factor"][:, density, None]
             yield part, np.arange(len(sources)), np.repeat(factor, len(sources), axis=1)
-
-
-def _matrices(own: Uncertain, grid: Grid) -> list[Rows | None]:
-    return [None if nodes is None else Rows(nodes, grid) for nodes in (own.core, own.stray)]
-
-
-def _integrated(
-    likelihood: Likelihood, grid: Grid, view: View, own: Uncertain, matrices: list[Rows | None], batch: Values
-) -> Array:
-    phi = np.exp(likelihood.log_phi(view, batch, ARRAYS, grid.log_l, grid.z)).reshape(-1, grid.size)
-    core, stray = (None if matrix is None else matrix.times(phi) for matrix in matrices)
-    return np.log(
-        np.maximum(own.combine(core, stray, likelihood.photo_z_settings(own.field, batch), np), 1e-300)
-    )

@@ -236,15 +236,7 @@ def converted(source: Published, frame: Frame) -> Population:
 
 def in_one_frame(results: Any) -> dict[str, Population]:
     """One or more populations by label, with published ones converted to the frame of the fitted ones."""
-    if isinstance(results, xr.DataTree) or not isinstance(results, Iterable):
-        results = [results]
-    named: dict[str, Population] = {}
-    for label, result in results.items() if isinstance(results, Mapping) else ((None, r) for r in results):
-        population = population_of(result)
-        label = population.name if label is None else str(label)
-        named[f"{label} ({len(named) + 1})" if label in named else label] = population
-    if not named:
-        raise InputError("There are no results. Give one, or a list or a dict of them.")
+    named: dict[str, Population] = by_name(results, population_of)
     first = min(named.values(), key=lambda own: (own.source is not None, own.read_sample is None))
     for label, own in named.items():
         if own.source is not None:

@@ -18,8 +18,7 @@ from lfbayes.numerics import Array, chunks
 from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.catalogue import values
 from lfbayes.surveys.field import Field, Sources
-from lfbayes.surveys.redshifts import Kind
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, groups_of, require_catalogues
 
 _POPULATION_DRAWS = 32
 _PHOTO_Z_DRAWS = 8
@@ -53,21 +52,13 @@ class Catalogues:
 def sample_from(given: Sample | PopulationLike) -> Sample:
     """A sample, or that of a result."""
     sample = given if isinstance(given, Sample) else population_of(given).sample
-    if bare := [survey.name for survey in sample.surveys if survey.catalogue is None]:
-        raise InputError(f"These surveys have no catalogue: {', '.join(bare)}. Leave them out, or simulate.")
+    require_catalogues(sample)
     return sample
-
-
-def groups_of(sample: Sample) -> list[Sample]:
-    """A sample's groups or, if it is not split, itself."""
-    return list(sample.groups.values()) or [sample]
 
 
 def uncertain(field: Field, has_indices: bool) -> Array:
     """Which of a field's sources have an uncertain redshift, flux or spectral index."""
-    sources = field.sources
-    unindexed = np.isnan(sources.spectral_index) & has_indices
-    return np.asarray((sources.redshifts.kind != Kind.EXACT) | (sources.flux_error > 0) | unindexed)
+    return np.asarray(~field.sources.exact | (np.isnan(field.sources.spectral_index) & has_indices))
 
 
 def count_uncertain(sample: Sample) -> int:
@@ -221,13 +212,10 @@ class _Posterior:
         node, place = np.nonzero(missing | (np.arange(len(indices)) == 0))
         missing = missing[node, 0]
         self.owner, self.z, self.shift = self.owner[node], self.z[node], self.shift[node]
-        self.index, self.index_step = (
-            np.where(missing, indices[place], self.index[node]),
-            np.diff(indices).min(initial=1),
-        )
-        log_l = log_l[node] + missing * (self.index - band.spectral_index) * band.lever(
-            self.z, frame.reference
-        )
+        self.index = np.where(missing, indices[place], self.index[node])
+        self.index_step = np.diff(indices).min(initial=1)
+        lever = band.lever(self.z, frame.reference)
+        log_l = log_l[node] + missing * (self.index - band.spectral_index) * lever
         inside = (log_l >= frame.log_l_range[0]) & (log_l <= frame.log_l_range[1])
         return log_l, weight[node] * np.where(missing, shares[place] * (inside + 1e-30), 1)
 
@@ -240,9 +228,8 @@ class _Posterior:
         chosen = np.searchsorted(np.cumsum(self.chance), wanted)
         z, cell = self._smoothed(self.z, redshift_cells(field, 1), self.owner, chosen, rng)
         shift, _ = self._smoothed(self.shift, flux_cells(1), cell, chosen, rng)
-        index = self.index[chosen] + np.isnan(sources.spectral_index[rows]) * self.index_step * (
-            rng.random(chosen.shape) - 0.5
-        )
+        jitter = self.index_step * (rng.random(chosen.shape) - 0.5)
+        index = self.index[chosen] + np.isnan(sources.spectral_index[rows]) * jitter
         x = sources.x[rows] + shift
         log_l, (faint, bright) = x + sources.offset(z, index), field.frame.log_l_range
         # Smoothing must not carry a source over an edge that lies inside a cell.

@@ -37,14 +37,11 @@ def _table(field: Field, log_l: Array, low: float, high: float) -> Array:
     if not len(log_l):
         return log_l
     ends = np.clip([low, high, *field.detection.z_knots], max(low, 1e-8), high)
-    kinks = np.append(np.add.outer(_jumps(field), field.sources.offset(ends)), field.detection.log_l_knots)
+    kinks = np.append(
+        np.add.outer(field.detection.jumps, field.sources.offset(ends)), field.detection.log_l_knots
+    )
     kinks = np.add.outer(kinks, [-1e-9, 1e-9])  # either side, since in absolute magnitudes a limit is a step
     return subdivide(np.unique(np.clip([*kinks.flat, -np.inf, np.inf], log_l[0], log_l[-1])), _TABLE_STEP)
-
-
-def _jumps(field: Field) -> Array:
-    limits = np.array([*field.detection.limits, field.detection.faintest])
-    return np.unique(limits[np.isfinite(limits)])
 
 
 def volumes(field: Field, log_l: Array, index: Array, low: Array | float, high: Array | float) -> Array:
@@ -53,17 +50,16 @@ def volumes(field: Field, log_l: Array, index: Array, low: Array | float, high: 
     low, high = (np.broadcast_to(np.maximum(end, 1e-8), log_l.shape)[:, None] for end in (low, high))
     edges = np.union1d(frame.z_edges(16), detection.z_knots)
     edges = edges[(edges > low.min(initial=np.inf)) & (edges < high.max(initial=0))]
-    knots = np.union1d(_jumps(field), detection.flux_knots[:: len(detection.flux_knots) // _MOST_KNOTS + 1])
+    knots = np.union1d(detection.jumps, detection.flux_knots[:: len(detection.flux_knots) // _MOST_KNOTS + 1])
     table = np.maximum(frame.z_edges(2000), 1e-8)
     offsets, found = np.maximum.accumulate(field.sources.offset(table)), np.empty(len(log_l))
     for part in chunks(len(log_l), 20_000 / (1 + len(knots) + len(edges))):
         own, own_index = log_l[part, None], index[part, None] if field.has_indices else np.nan
         crossings = np.interp(own - knots, offsets, table)
         if isinstance(band, Radio) and np.isfinite(own_index).any():
+            departure = np.nan_to_num(own_index - band.spectral_index)
             for _ in range(12):
-                shift = np.nan_to_num(own_index - band.spectral_index) * band.lever(
-                    crossings, frame.reference
-                )
+                shift = departure * band.lever(crossings, frame.reference)
                 crossings = np.interp(own - knots - shift, offsets, table)
         z, step = segment_nodes(np.hstack([low[part], crossings, high[part]]), low[part], high[part], edges)
         area = detection(own - field.sources.offset(z, own_index), own, z)

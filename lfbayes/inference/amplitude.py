@@ -7,7 +7,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import NormalRV, UniformRV
 from scipy.special import ndtri
 
-from lfbayes.inference.coordinates import Coordinates
+from lfbayes.inference.coordinates import Coordinates, inputs_of
 from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.models.numpy_graph import numpy_function
 from lfbayes.numerics import LN10, Array
@@ -34,7 +34,7 @@ class Amplitudes:
     ) -> "Amplitudes | None":
         """The model's amplitudes, or None if it has none that can be traded."""
         likelihood, model, node = quadrature.likelihood, coordinates.model, coordinates.node
-        inputs = dict(zip(likelihood.parameters.inputs, node.inputs, strict=True))
+        inputs = inputs_of(node)
         shapes = likelihood.parameters.model.formula.shapes
         named = [name for name in shapes if name.startswith("log_phi") and "_z" not in name]
         x = rng.standard_normal((64, coordinates.dimensions))
@@ -51,9 +51,7 @@ class Amplitudes:
 
     @classmethod
     def _of(cls, names: list[str], coordinates: Coordinates, sources: int) -> "Amplitudes | None":
-        inputs = dict(
-            zip(coordinates.node.op.likelihood.parameters.inputs, coordinates.node.inputs, strict=True)
-        )
+        inputs = inputs_of(coordinates.node)
         rows: list[tuple[Array, ...]] = []
         positions = {}
         for name in names:

@@ -23,7 +23,7 @@ from lfbayes.mocks.simulate import simulate
 from lfbayes.models.model import Model, ModelLike
 from lfbayes.models.priors import Fixed
 from lfbayes.numerics import Array, subdivide
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, groups_of
 from lfbayes.surveys.units import interval
 
 LEVELS = (0.68, 0.9)
@@ -130,7 +130,7 @@ def prior_mocks(
     for _ in range(1 + _MOST_TRIES * count // _BATCH):
         draws = pm.draw(list(variables.values()), draws=_BATCH, random_seed=rng, mode="FAST_COMPILE")
         values, (least, most) = dict(zip(variables, draws, strict=True)), np.zeros((2, _BATCH))
-        for group in range(len(sample.groups) or 1):
+        for group in range(len(groups_of(sample))):
             with np.errstate(all="ignore"):
                 log_phi = parameters.model.formula(parameters.of_group(values, group), grid.log_l, grid.z)
                 phi = np.exp(log_phi).reshape(_BATCH, -1)

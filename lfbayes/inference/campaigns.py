@@ -22,12 +22,11 @@ from lfbayes.inference.result import Result, with_code
 from lfbayes.inference.storage import load, save
 from lfbayes.inference.workers import run_all
 from lfbayes.likelihood.parameters import Parameters
-from lfbayes.likelihood.poisson import require_catalogues
 from lfbayes.mocks.simulate import simulate
 from lfbayes.models.model import PAPER_MODELS, Model, ModelLike
 from lfbayes.models.model import model as make_model
 from lfbayes.surveys.identity import digest, exact_digest
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, require_catalogues
 
 _log = logging.getLogger("lfbayes")
 
@@ -46,9 +45,8 @@ class Mocks:
 
     def digest(self, sample: Sample) -> str:
         """A digest of all that decides a mock, but its seed."""
-        formula = Parameters(
-            sample, self.model, self.parameters if callable(self.model) else None
-        ).model.formula
+        priors = self.parameters if callable(self.model) else None
+        formula = Parameters(sample, self.model, priors).model.formula
         values = {name: np.asarray(value).tolist() for name, value in self.parameters.items()}
         return digest(formula.fingerprint, values, repr(sorted(self.options.items())))
 
@@ -184,25 +182,15 @@ def _jobs(
             known |= (own := Parameters(sample, model).priors)
             chosen = {parameter: prior for parameter, prior in priors.items() if parameter in own}
             parameters = Parameters(sample, make_model(model, name=name), chosen)
-            inputs = digest(
-                data,
-                options,
+            described = [
                 parameters.model.to_plain(),
                 *_prior_digests(parameters),
                 _formula_digest(parameters),
-            )
+            ]
+            inputs, settings = digest(data, options, *described), options | {"priors": chosen}
             for mock in range(mocks.count) if mocks else [None]:
-                settings = options | {"priors": chosen}
-                jobs.append(
-                    _Job(
-                        (sample_name, name, mock),
-                        sample,
-                        parameters.model,
-                        mocks,
-                        settings,
-                        digest(inputs, mock),
-                    )
-                )
+                labels = sample_name, name, mock
+                jobs.append(_Job(labels, sample, parameters.model, mocks, settings, digest(inputs, mock)))
     for name in priors.keys() - known.keys():
         raise unknown("parameter", name, known)
     return jobs
@@ -255,10 +243,8 @@ def _saved(folder: Path, stem: str, key: str) -> tuple[Path, Result] | None:
 
 
 def _row(job: _Job, status: str, path: Path | None = None, result: Result | None = None) -> dict[str, Any]:
-    row: dict[str, Any] = dict(zip(("sample", "model", "mock"), job.labels, strict=True)) | {
-        "status": status,
-        "path": path,
-    }
+    sample, model, mock = job.labels
+    row: dict[str, Any] = {"sample": sample, "model": model, "mock": mock, "status": status, "path": path}
     for name in ("log_evidence", "log_evidence_error"):
         row[name] = np.nan if result is None else result["evidence"][name].item()
     return row | {"problem": "" if result is None else result["diagnostics"].attrs["problems"]}

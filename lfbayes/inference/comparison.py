@@ -1,6 +1,7 @@
 """Ranking results by their evidence."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,21 +22,22 @@ _VERDICTS = {
 }
 
 
-def by_name(results: Mapping[Any, Result] | Iterable[Result]) -> dict[str, Result]:
-    """Results by label. Those without one take their model's name, numbered where it repeats."""
-    if isinstance(results, xr.DataTree):
+def by_name(results: Any, make: Callable[[Any], Any] = checked) -> dict[str, Any]:
+    """What `make` gives for one result, a list or a dict, by label.
+
+    Those without a label take their model's name, numbered where it repeats.
+    """
+    if isinstance(results, xr.DataTree) or not isinstance(results, Iterable):
         results = [results]
-    if isinstance(results, Mapping):
-        named = {str(name): checked(result) for name, result in results.items()}
-    else:
-        named = {}
-        for result in results:
-            name, copy = checked(result).attrs["name"], 1
-            while (label := name if copy == 1 else f"{name} ({copy})") in named:
-                copy += 1
-            named[label] = result
+    named: dict[str, Any] = {}
+    for name, result in results.items() if isinstance(results, Mapping) else ((None, own) for own in results):
+        made = make(result)
+        if name is None:
+            name = made.attrs["name"] if isinstance(made, xr.DataTree) else made.name
+        labels = (str(name) if copy == 1 else f"{name} ({copy})" for copy in count(1))
+        named[next(label for label in labels if label not in named)] = made
     if not named:
-        raise InputError("There are no results. Give a list or a dict of them.")
+        raise InputError("There are no results. Give one, or a list or a dict of them.")
     return named
 
 

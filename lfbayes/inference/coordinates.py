@@ -15,6 +15,7 @@ from pytensor.tensor.random.basic import NormalRV, UniformRV
 from pytensor.tensor.rewriting.basic import local_remove_all_assert
 
 from lfbayes.errors import InputError
+from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.potential import PoissonProcess
 from lfbayes.models.formula import Tensor
 from lfbayes.models.numpy_graph import numpy_function
@@ -32,6 +33,11 @@ def poisson_node(model: pm.Model) -> Apply:
     return nodes[0]
 
 
+def inputs_of(node: Apply) -> dict[str, Tensor]:
+    """What such a node reads, by parameter."""
+    return dict(zip(node.op.likelihood.parameters.inputs, node.inputs, strict=True))
+
+
 class Coordinates:
     """Batched functions of points `x` (draw, dimension) whose base measure is a unit Gaussian.
 
@@ -45,6 +51,7 @@ class Coordinates:
 
     def __init__(self, model: pm.Model, seed: int) -> None:
         self.model, self.node = model, poisson_node(model)
+        self.likelihood: Likelihood = self.node.op.likelihood
         self._x, self._poisson = pt.dvector("x"), pt.dscalar("poisson")
         self._quantiles = pt.clip(0.5 * pt.erfc(-self._x / np.sqrt(2)), 1e-300, 1 - 1e-16)
         self._values: dict[Tensor, Tensor] = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
@@ -60,13 +67,10 @@ class Coordinates:
 
         data = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in model.observed_RVs]
         self.extended = bool(data or self._corrections) or model.potentials != self.node.outputs
-        self._log_likelihood = sum(pt.sum(term) for term in (*data, *model.potentials))
-        self._inputs = self._batched(self.node.inputs)
-        self._weights = (
-            self._batched([self._log_likelihood, sum(self._corrections, pt.zeros(()))])
-            if self.extended
-            else None
-        )
+        log_likelihood = sum(pt.sum(term) for term in (*data, *model.potentials))
+        self._inputs = self.batched(self.node.inputs)
+        correction = sum(self._corrections, pt.zeros(()))
+        self._weights = self.batched([log_likelihood, correction]) if self.extended else None
 
     def _shape(self, rv: Tensor) -> tuple[int, ...]:
         if not rv.ndim:
@@ -132,7 +136,8 @@ class Coordinates:
         replace = {placeholder: values[variable] for variable, placeholder in placeholders.items()}
         return list(graph_replace(cut, replace, strict=False)) if present else list(outputs)
 
-    def _batched(self, outputs: list[Tensor]) -> Callable[[Array, Array | None], list[Array]]:
+    def batched(self, outputs: list[Tensor]) -> Callable[[Array, Array | None], list[Array]]:
+        """A function from points, and their Poisson terms if those are needed, to variables of the model."""
         graph = FunctionGraph(outputs=self._substituted(outputs))
         MergeOptimizer().rewrite(graph)
         out2in(local_check_parameter_to_ninf_switch, local_remove_all_assert).rewrite(graph)
@@ -159,7 +164,7 @@ class Coordinates:
 
     def inputs(self, x: Array) -> dict[str, Array]:
         """The parameters that the Poisson process reads."""
-        return dict(zip(self.node.op.likelihood.parameters.inputs, self._inputs(x, None), strict=True))
+        return dict(zip(self.likelihood.parameters.inputs, self._inputs(x, None), strict=True))
 
     def weights(self, x: Array, poisson: Array) -> tuple[Array, Array | float]:
         """The model's whole log-likelihood given the Poisson term, and the correction to the prior."""
@@ -168,14 +173,18 @@ class Coordinates:
         log_likelihood, correction = self._weights(x, poisson)
         return log_likelihood, correction
 
-    def variables(self, x: Array, poisson: Array) -> dict[str, Array]:
+    @property
+    def named(self) -> dict[str, Tensor]:
         """Every free and deterministic variable, and any parameter that `pm.do` or the like replaced."""
-        parameters = self.node.op.likelihood.parameters
-        inputs = zip(parameters.inputs, self.node.inputs, strict=True)
+        priors = self.likelihood.parameters.priors
         named = {variable.name: variable for variable in (*self.model.free_RVs, *self.model.deterministics)}
-        named |= {
+        return named | {
             name: value
-            for name, value in inputs
-            if name not in named and not isinstance(parameters.priors[name], Fixed)
+            for name, value in inputs_of(self.node).items()
+            if name not in named and not isinstance(priors[name], Fixed)
         }
-        return dict(zip(named, self._batched([*named.values()])(x, poisson) if named else [], strict=True))
+
+    def variables(self, x: Array, poisson: Array) -> dict[str, Array]:
+        """The values of all that is `named`."""
+        named = self.named
+        return dict(zip(named, self.batched([*named.values()])(x, poisson) if named else [], strict=True))

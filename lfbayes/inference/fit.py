@@ -73,7 +73,7 @@ def fit(
     built = _as_pymc(sample, model, priors)
     rng, each = np.random.default_rng(seed), -(-draws // CHAINS)
     coordinates = Coordinates(built, int(seed))
-    chosen = coordinates.node.op.likelihood.parameters.model
+    chosen = coordinates.likelihood.parameters.model
     name, has_surface = chosen.name, any(chosen.formula.shapes.values())
     if sampler == "auto":
         sampler = "nuts" if has_surface or coordinates.dimensions > _MOST_SMC_DIMENSIONS else "smc"

@@ -6,133 +6,122 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
+from pymc.model.transform.conditioning import change_value_transforms
 
 from lfbayes.errors import InputError
-from lfbayes.inference.coordinates import Coordinates
+from lfbayes.inference.coordinates import Coordinates, inputs_of, poisson_node
 from lfbayes.inference.evidence import Outcome
-from lfbayes.likelihood.grid import Axis, Grid
-from lfbayes.likelihood.parameters import Parameters
-from lfbayes.likelihood.poisson import Likelihood
+from lfbayes.inference.whitening import whiten
 from lfbayes.likelihood.potential import PoissonProcess
 from lfbayes.likelihood.quadrature import Quadrature
-from lfbayes.likelihood.refinement import even_grid, exact, refined
-from lfbayes.models.priors import Fixed
+from lfbayes.likelihood.refinement import exact, free_form_grid, refined
 from lfbayes.numerics import Array
-from lfbayes.surveys.selection import RedshiftWindows
 
 # How far the grid's ln 𝓛 may scatter about the exact one. No posterior mean moves by more sds than that.
 _TOLERANCE = 0.1
 _CHECKED = 48
-_TUNE = 600
+_ATTEMPTS = 4
+_SHORTEST_CHAIN = 2000  # below which the largest R̂ of hundreds passes 1.01 by chance
 _MOST_DIVERGENT = 0.005
-_MOST_LOW_RANK = 60
+_INPUT = "likelihood input {}"
 
 
 def run_nuts(
     coordinates: Coordinates, chains: int, draws: int, rng: np.random.Generator, progress: bool
 ) -> Outcome:
     """Sample on a grid, and again with more care if the grid is too coarse or the chains misbehave."""
-    import arviz as az
-
-    model, likelihood = coordinates.model, coordinates.node.op.likelihood
-    grid = _first_grid(likelihood)
-    # Learning a large low-rank metric costs far more than long trajectories do, unless gradients are dear.
-    long_paths = coordinates.dimensions > _MOST_LOW_RANK and not likelihood.has_integrals
-    settings: dict[str, Any] = (
-        {"adaptation": "diag", "mindepth": 8} if long_paths else {"adaptation": "low_rank"}
-    )
-    settings |= {
-        "chains": chains,
-        "tune": _TUNE,
-        "target_accept": 0.9,
-        "progress_bar": progress,
-        "save_warmup": False,
-    }
-    thinning = 1
-    for _ in range(4):
-        quadrature, seed = Quadrature(likelihood, grid), int(rng.integers(2**31))
-        trace = _sample(_with_quadrature(model, quadrature), draws=draws * thinning, seed=seed, **settings)
-        names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
-        posterior = trace["posterior"].to_dataset()[names].isel(draw=slice(None, None, thinning))
-        values = _some_draws(posterior, likelihood.parameters, rng)
-        true, _, error = exact(likelihood.finer, grid, values, _CHECKED)
-        diagnostics = {
-            "r_hat": np.nanmax(_flat(az.rhat(posterior))),
-            "effective_size": np.nanmin(_flat(az.ess(posterior))),
-            "divergent_share": float(trace["sample_stats"]["diverging"].mean()),
-            "grid_nodes": grid.size,
-            "quadrature_scatter": np.std(true - np.subtract(*quadrature(values, _CHECKED))),
-            "quadrature_error": error,
-        }
-        if not diagnostics["quadrature_scatter"] <= 10 * _TOLERANCE:  # these draws are no guide
-            grid = Grid(grid.luminosity.split(), grid.stretch.split())
-        elif diagnostics["quadrature_scatter"] > _TOLERANCE:
-            grid, _ = refined(likelihood, grid, values, _CHECKED, _TOLERANCE / 4, centred=True)
-        elif diagnostics["divergent_share"] >= _MOST_DIVERGENT and settings["target_accept"] < 0.99:
-            settings["target_accept"] = 0.99
-        elif not diagnostics["r_hat"] < 1.01 and thinning == 1:
-            thinning = 4
-        else:
-            break
-    checks = {
-        "The chains disagree: R̂ is {r_hat:.3f}. Ask for more draws.": diagnostics["r_hat"] < 1.01,
-        "{divergent_share:.1%} of the transitions diverged.": diagnostics["divergent_share"]
-        < _MOST_DIVERGENT,
-        "The quadrature did not converge: ln 𝓛 scatters by {quadrature_scatter:.2g}.": (
-            diagnostics["quadrature_scatter"] <= _TOLERANCE
-        ),
-    }
-    problems = [text.format(**diagnostics) for text, passed in checks.items() if not passed]
-    found = {name: posterior[name].values for name in names}
-    return Outcome(found, {}, np.nan, np.nan, np.nan, coordinates.free_dimensions, diagnostics, problems)
-
-
-def _first_grid(likelihood: Likelihood) -> Grid:
-    """A free φ can swell where nothing is seen and feed on a coarse panel's negative weights.
-
-    So panels are narrower than a surface's knots, and none lies across the edge of a redshift window.
-    """
-    formula, frame = likelihood.parameters.model.formula, likelihood.sample.frame
-    widths = np.array([0.15, 0.1] if any(map(any, formula.kinks)) else [0.5, 0.27])
-    spans = np.ptp([frame.log_l_range, np.log1p(frame.z_range)], axis=1)
-    for knots in filter(None, formula.shapes.values()):
-        widths = np.minimum(widths, 0.8 * spans / knots)
-    grid = even_grid(likelihood, *widths)
-    parts = [part for survey in likelihood.sample.surveys for part in survey.selection]
-    windows = [
-        np.clip(part.knots("z"), *frame.z_range) for part in parts if isinstance(part, RedshiftWindows)
-    ]
-    return Grid(
-        grid.luminosity, Axis(np.unique(np.concatenate([grid.stretch.edges, *map(np.log1p, windows)])))
-    )
-
-
-def _with_quadrature(model: pm.Model, quadrature: Quadrature) -> pm.Model:
-    graph, _ = fgraph_from_model(model)
-    node = next(node for node in graph.apply_nodes if isinstance(node.op, PoissonProcess))
-    graph.replace(node.outputs[0], PoissonProcess(quadrature.likelihood, quadrature)(*node.inputs))
-    return model_from_fgraph(graph, mutate_fgraph=True)
-
-
-def _sample(model: pm.Model, **settings: Any) -> Any:
     try:
         import nutpie
     except ImportError:
         raise InputError(
             "NUTS needs nutpie. Install lfbayes with its extra 'nuts', or install nutpie."
         ) from None
-    return nutpie.sample(nutpie.compile_pymc_model(model), **settings)
+
+    likelihood = coordinates.likelihood
+    quadrature = Quadrature(likelihood, free_form_grid(likelihood))
+    transforms, start = whiten(coordinates, quadrature.grid)
+    model = change_value_transforms(coordinates.model, transforms)
+    # Learning a low-rank metric is slow in hundreds of dimensions, and whitened modes need none.
+    settings = {"adaptation": "diag", "tune": 300} if transforms else {"adaptation": "low_rank", "tune": 600}
+    settings |= {"chains": chains, "target_accept": 0.85, "progress_bar": progress, "save_warmup": False}
+    thinning, compiled = -(-_SHORTEST_CHAIN // draws), None
+    for _ in range(_ATTEMPTS):
+        if compiled is None:
+            compiled = nutpie.compile_pymc_model(_on_grid(model, quadrature), initial_points=start)
+        trace = nutpie.sample(compiled, draws=draws * thinning, seed=int(rng.integers(2**31)), **settings)
+        posterior, values = _read(trace["posterior"].to_dataset(), coordinates, rng)
+        kept = posterior.thin(draw=thinning)
+        found = _mixing(posterior, kept, trace["sample_stats"]["diverging"])
+        found |= _grid_errors(quadrature, values)
+        if not found["quadrature_scatter"] <= _TOLERANCE:
+            quadrature, compiled = _finer(quadrature, values, found["quadrature_scatter"]), None
+        elif found["divergent_share"] >= _MOST_DIVERGENT and settings["target_accept"] != 0.99:
+            settings["target_accept"] = 0.99
+        elif not found["r_hat"] < 1.01 and draws * thinning < 3 * _SHORTEST_CHAIN:
+            thinning *= 3
+        else:
+            break
+    variables = {name: kept[name].values for name in coordinates.named}
+    return Outcome(
+        variables, {}, np.nan, np.nan, np.nan, coordinates.free_dimensions, found, _problems(found)
+    )
 
 
-def _some_draws(posterior: xr.Dataset, parameters: Parameters, rng: np.random.Generator) -> dict[str, Array]:
-    chosen = tuple(rng.integers(posterior.sizes[dim], size=_CHECKED) for dim in ("chain", "draw"))
-    return {
-        name: np.full((_CHECKED, *parameters.shape(name)), prior.value)
-        if isinstance(prior := parameters.priors[name], Fixed)
-        else posterior[name].values[chosen]
-        for name in parameters.inputs
-    }
+def _on_grid(model: pm.Model, quadrature: Quadrature) -> pm.Model:
+    """A copy that computes its likelihood by the quadrature, and records what the likelihood reads."""
+    graph, _ = fgraph_from_model(model)
+    node = next(node for node in graph.apply_nodes if isinstance(node.op, PoissonProcess))
+    graph.replace(node.outputs[0], PoissonProcess(quadrature.likelihood, quadrature)(*node.inputs))
+    with model_from_fgraph(graph, mutate_fgraph=True) as copy:
+        for name, value in inputs_of(poisson_node(copy)).items():
+            pm.Deterministic(_INPUT.format(name), value)
+    return copy
 
 
-def _flat(statistics: xr.Dataset) -> Array:
-    return np.concatenate([np.ravel(variable) for variable in statistics.data_vars.values()])
+def _read(
+    recorded: xr.Dataset, coordinates: Coordinates, rng: np.random.Generator
+) -> tuple[xr.Dataset, dict[str, Array]]:
+    """The model's own variables, and the likelihood's inputs at a few draws."""
+    inputs = {name: recorded[_INPUT.format(name)] for name in coordinates.likelihood.parameters.inputs}
+    posterior = {name: recorded[name] if name in recorded else inputs[name] for name in coordinates.named}
+    chosen = tuple(rng.integers(recorded.sizes[dim], size=_CHECKED) for dim in ("chain", "draw"))
+    return xr.Dataset(posterior), {name: value.values[chosen] for name, value in inputs.items()}
+
+
+def _mixing(posterior: xr.Dataset, kept: xr.Dataset, diverging: xr.DataArray) -> dict[str, Any]:
+    import arviz as az
+
+    def flat(statistics: xr.Dataset) -> Array:
+        return np.concatenate([np.ravel(variable) for variable in statistics.data_vars.values()])
+
+    with np.errstate(all="ignore"):  # a constant has no R̂
+        r_hat, size = np.nanmax(flat(az.rhat(posterior))), np.nanmin(flat(az.ess(kept)))
+    return {"r_hat": r_hat, "effective_size": size, "divergent_share": float(diverging.mean())}
+
+
+def _grid_errors(quadrature: Quadrature, values: dict[str, Array]) -> dict[str, Any]:
+    true, _, error = exact(quadrature.likelihood.finer, quadrature.grid, values, _CHECKED)
+    scatter = np.std(true - np.subtract(*quadrature(values, _CHECKED)))
+    return {"grid_nodes": quadrature.grid.size, "quadrature_scatter": scatter, "quadrature_error": error}
+
+
+def _finer(quadrature: Quadrature, values: dict[str, Array], scatter: float) -> Quadrature:
+    likelihood, grid = quadrature.likelihood, quadrature.grid
+    if scatter <= 10 * _TOLERANCE:
+        grid, _ = refined(likelihood, grid, values, _CHECKED, _TOLERANCE / 4, centred=True)
+    else:  # these draws are no guide
+        grid = grid.split()
+    return Quadrature(likelihood, grid)
+
+
+def _problems(found: dict[str, Any]) -> list[str]:
+    problems = []
+    if not found["r_hat"] < 1.01:
+        problems.append(f"The chains disagree: R̂ is {found['r_hat']:.3f}. Ask for more draws.")
+    if found["divergent_share"] >= _MOST_DIVERGENT:
+        problems.append(f"{found['divergent_share']:.1%} of the transitions diverged.")
+    if not found["quadrature_scatter"] <= _TOLERANCE:
+        problems.append(
+            f"The quadrature did not converge: ln 𝓛 scatters by {found['quadrature_scatter']:.2g}."
+        )
+    return problems

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from lfbayes.errors import InputError
+from lfbayes.errors import InputError, blaming
 from lfbayes.inference.result import FORMAT, Result, checked, model_of, parameters_of, probe, with_code
 from lfbayes.models.forms import Own
 from lfbayes.models.model import ModelLike
@@ -73,16 +73,12 @@ def _with_model(result: Result, model: ModelLike) -> Result:
     """The result with a user's own model attached, if that is the one that it was fitted with."""
     stored = model_of(result)
     form = Own.of(model) if callable(model) else make_model(model).form
-    try:
+    with blaming(f"That is not the model {stored.name!r} that this result was fitted with"):
         with_code(result, replace(stored, form=form))
         if not np.allclose(
             probe(result, parameters_of(result)), result["diagnostics"]["log_phi_probe"], 1e-9, 1e-9, True
         ):
             raise InputError("it gives another φ")
-    except InputError as error:
-        raise InputError(
-            f"That is not the model {stored.name!r} that this result was fitted with: {error}"
-        ) from None
     return result
 
 

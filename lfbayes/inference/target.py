@@ -10,7 +10,6 @@ from lfbayes.inference.amplitude import Amplitudes
 from lfbayes.inference.coordinates import Coordinates
 from lfbayes.likelihood.backends import ARRAYS
 from lfbayes.likelihood.blocks import View
-from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.refinement import Exact, even_grid, exact, refined
 from lfbayes.numerics import Array
@@ -37,7 +36,7 @@ class Target:
 
     def __init__(self, coordinates: Coordinates, rng: np.random.Generator) -> None:
         self.coordinates, self.dimensions, self.evaluations = coordinates, coordinates.dimensions, 0
-        likelihood: Likelihood = coordinates.node.op.likelihood
+        likelihood = coordinates.likelihood
         uncertain = [own for block in likelihood.blocks.values() for own in block.uncertain]
         grid = even_grid(likelihood, dex=0.6 if uncertain else 1.0, stretch=0.45)
         pilot = rng.standard_normal((_PILOT_DRAWS, self.dimensions))

@@ -35,8 +35,8 @@ class Exposure:
         self._flux_edges = knots if detection.stepwise else subdivide(knots, _FLUX_STEP / fineness)
         self._step = _FLUX_STEP / fineness
         # The integrand bends in z where a jump in flux crosses an end of the luminosity range.
-        jumps = np.array([limit for limit in (*detection.limits, detection.faintest) if np.isfinite(limit)])
-        crossings = np.interp(np.subtract.outer(frame.log_l_range, jumps), np.maximum.accumulate(offsets), z)
+        needed = np.subtract.outer(frame.log_l_range, detection.jumps)
+        crossings = np.interp(needed, np.maximum.accumulate(offsets), z)
         edges = [frame.z_edges(round(_Z_SEGMENTS * fineness)), detection.z_knots, crossings.ravel()]
         self._z_edges = np.log1p(np.clip(np.concatenate(edges), *frame.z_range))
         edges_in_flux = np.append(self._flux_edges, self._flux_edges[-1] + 1)

@@ -65,9 +65,8 @@ class Axis:
         level = np.bincount(cell, heights, rows * self.panels).reshape(rows, -1).cumsum(axis=1)
         below = _LAGRANGE_INTEGRAL.T @ _powers(t) * (t * width * heights)
         taken = np.stack([np.bincount(cell, part, rows * self.panels) for part in below], axis=-1)
-        return np.repeat(level, ORDER, axis=1) * gauss_legendre(self.edges, ORDER)[1] - taken.reshape(
-            rows, -1
-        )
+        whole = np.repeat(level, ORDER, axis=1) * gauss_legendre(self.edges, ORDER)[1]
+        return whole - taken.reshape(rows, -1)
 
     def split(self, which: Array | bool = True) -> "Axis":
         """The axis with some panels, or all, cut in half."""
@@ -101,6 +100,10 @@ class Grid:
     def size(self) -> int:
         """The number of nodes."""
         return self.log_l.size * self.z.size
+
+    def split(self) -> "Grid":
+        """The grid with every panel cut in half."""
+        return Grid(self.luminosity.split(), self.stretch.split())
 
     def spread(self, log_l: Array, z: Array, weights: Array | float) -> tuple[Array, Array]:
         """For each point, the nodes around it and its weights on them, both as (node, point)."""

@@ -118,10 +118,10 @@ def index_components(sample: Sample) -> int:
     if len(indices) < 30 or (spread := indices.std()) < 0.05:
         return 1
 
-    def misfit(p: Array) -> float:
-        density = p[0] * gaussian_density(indices, p[1], p[2], 0) + (1 - p[0]) * gaussian_density(
-            indices, p[3], p[4], 0
-        )
+    def misfit(point: Array) -> float:
+        share, mean, scatter, other_mean, other_scatter = point
+        density = share * gaussian_density(indices, mean, scatter, 0)
+        density += (1 - share) * gaussian_density(indices, other_mean, other_scatter, 0)
         return float(-np.log(density + 1e-300).sum())
 
     bounds = [(0.02, 0.98), *[(-2, 2), (0.05, 1)] * 2]

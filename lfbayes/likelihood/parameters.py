@@ -108,13 +108,17 @@ class Parameters:
         """The shape of one value of a parameter."""
         return tuple(len(self.coords[dim]) for dim in self.dims[name])
 
+    def place(self, name: str, survey: str) -> int | None:
+        """Where a survey's value is in a vector of nuisance parameters, if it has one."""
+        surveys = self.coords.get(f"{name}_survey", [])
+        return surveys.index(survey) if survey in surveys else None
+
     def declare(self) -> dict[str, Tensor]:
         """Add every parameter to the current PyMC model."""
         pm.modelcontext(None).add_coords(self.coords)
         variables: dict[str, Tensor] = {}
-        for name in TopologicalSorter(
-            {name: prior.needs for name, prior in self.priors.items()}
-        ).static_order():
+        needs = {name: prior.needs for name, prior in self.priors.items()}
+        for name in TopologicalSorter(needs).static_order():
             variable = self.priors[name].declare(name, variables, self.dims[name])
             if variable.ndim > len(self.dims[name]):
                 raise InputError(f"The prior of {name} is an array, but {name} has shape {self.shape(name)}.")
@@ -128,9 +132,8 @@ class Parameters:
         for name in values:
             if name.removesuffix("_modes") not in self.priors:
                 raise unknown(f"parameter of {self.model.name}", name, self.priors)
-        known = {name: prior.value for name, prior in self.priors.items() if isinstance(prior, Fixed)} | dict(
-            values
-        )
+        known = {name: prior.value for name, prior in self.priors.items() if isinstance(prior, Fixed)}
+        known |= values
         if missing := [name for name in self.inputs if name not in known]:
             raise InputError(f"No value is given for {', '.join(missing)}. Add them to the parameters.")
         batch = {}

@@ -1,15 +1,16 @@
 """The Poisson-process likelihood: ln 𝓛 = Σ ln φ(sources) − Λ."""
 
+from collections.abc import Callable
 from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from lfbayes.errors import InputError
 from lfbayes.likelihood.backends import Arrays
-from lfbayes.likelihood.blocks import Block, View, gather, place
+from lfbayes.likelihood.blocks import Block, View, gather
 from lfbayes.likelihood.exposure import Exposure
-from lfbayes.likelihood.nodes import uniform_density
+from lfbayes.likelihood.grid import Grid
+from lfbayes.likelihood.nodes import Nodes, uniform_density
 from lfbayes.likelihood.nuisance import (
     index_density,
     index_mixture,
@@ -18,24 +19,16 @@ from lfbayes.likelihood.nuisance import (
     measured_indices,
 )
 from lfbayes.likelihood.parameters import Parameters
+from lfbayes.likelihood.uncertain import Uncertain, fiducial_settings
 from lfbayes.models.formula import Values
 from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.field import Field
 from lfbayes.surveys.redshifts import gaussian_density
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, groups_of, require_catalogues
 
 TINY = 1e-300
 _gauss_hermite = cache(np.polynomial.hermite_e.hermegauss)
-
-
-def require_catalogues(sample: Sample) -> None:
-    """Refuse a sample in which some survey is only planned."""
-    if bare := [survey.name for survey in sample.surveys if survey.catalogue is None]:
-        raise InputError(
-            f"These surveys have no catalogue: {', '.join(bare)}. Give each one, leave them out with "
-            "sample.without(...), or draw a mock with lfbayes.simulate."
-        )
 
 
 class Likelihood:
@@ -53,14 +46,24 @@ class Likelihood:
     @property
     def has_integrals(self) -> bool:
         """Whether anything is integrated over measurement errors or spectral indices."""
-        return "spectral_index_mean" in self.parameters.priors or any(
-            b.uncertain for b in self.blocks.values()
-        )
+        uncertain = any(block.uncertain for block in self.blocks.values())
+        return uncertain or "spectral_index_mean" in self.parameters.priors
 
     @cached_property
-    def typical_exposures(self) -> list[Exposure]:
-        """Each survey's exposure at its own spectral index, which is enough to judge a grid."""
+    def _typical_exposures(self) -> list[Exposure]:
         return [Exposure(field, 0.5) for field in self.sample.fields]
+
+    def sketch(self, grid: Grid, *, sources: bool = True) -> Array:
+        """Weights (3, group, node) of the exact sources, of stand-ins for the uncertain ones, and of Λ.
+
+        They ignore the nuisance parameters, and are enough to judge a grid or to guide a sampler.
+        """
+        weights = np.zeros((3, len(groups_of(self.sample)), grid.size))
+        for view, block in self.blocks.items() if sources else ():
+            weights[0, view.group] += grid.project(*block.exact)
+            weights[1, view.group] += sum(grid.project(*own.proxies) for own in block.uncertain)
+        weights[2] = sum(own.weights(grid) for own in self._typical_exposures)
+        return weights
 
     @cached_property
     def finer(self) -> "Likelihood":
@@ -98,14 +101,20 @@ class Likelihood:
         pulls = np.linspace(-1, 1, 2 * round(self.fineness * (3 + 10 * lever)) + 1) * (4 + 1.5 * lever)
         return pulls, np.exp(-0.5 * pulls**2)
 
-    def photo_z_settings(self, field: Field, values: Values) -> dict[str, Any]:
+    def _photo_z_settings(self, field: Field, values: Values) -> dict[str, Any]:
         """A survey's bias, scatter and outlier fraction, each with a draw axis."""
-        settings = {name: np.array([value]) for name, value in field.sources.redshifts.fiducial.items()}
-        for name in field.survey.photo_z.free:
-            settings[name] = values[f"photo_z_{name}"][
-                :, place(self.parameters, f"photo_z_{name}", field.name)
-            ]
+        settings = fiducial_settings(field)
+        for setting in field.survey.photo_z.free:
+            name = f"photo_z_{setting}"
+            settings[setting] = values[name][:, self.parameters.place(name, field.name)]
         return settings
+
+    def uncertain_terms(
+        self, sources: Uncertain, integrate: Callable[[Nodes], Any], values: Values, xp: Any
+    ) -> Any:
+        """ln of each source's term, as (draw, source)."""
+        terms = sources.terms(integrate, self._photo_z_settings(sources.field, values), xp)
+        return xp.log(xp.maximum(terms, TINY))
 
     def terms_without_phi(self, values: Values, xp: Any) -> Any:
         """The sources' terms from measured indices, calibrating redshifts and density factors."""
@@ -120,7 +129,7 @@ class Likelihood:
             if field.survey.photo_z.free and len(field.sources.redshifts.calibrators[0]):
                 measured, true, sigma = field.sources.redshifts.calibrators
                 bias, scatter, outliers = (
-                    value[:, None] for value in self.photo_z_settings(field, values).values()
+                    value[:, None] for value in self._photo_z_settings(field, values).values()
                 )
                 sigma = sigma if field.survey.photo_z.scatter is None else scatter * (1 + true)
                 core = gaussian_density(measured, true, sigma, bias, xp)
@@ -144,7 +153,6 @@ class Likelihood:
         if np.any(density >= 0):
             factors = xp.exp(values["log_density_factor"][:, density] * (LN10 * (density >= 0)))
         if np.any(node >= 0):
-            factors = factors * (
-                index_shares(self._index_nodes, values, xp)[:, node] * (node >= 0) + (node < 0)
-            )
+            shares = index_shares(self._index_nodes, values, xp)[:, node]
+            factors = factors * (shares * (node >= 0) + (node < 0))
         return factors

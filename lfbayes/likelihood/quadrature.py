@@ -10,10 +10,10 @@ from lfbayes.likelihood.backends import ARRAYS, Arrays
 from lfbayes.likelihood.blocks import Block, View
 from lfbayes.likelihood.grid import Grid
 from lfbayes.likelihood.nodes import Nodes
-from lfbayes.likelihood.poisson import TINY, Likelihood
+from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.rows import Rows
 from lfbayes.models.formula import Values
-from lfbayes.numerics import Array, chunks
+from lfbayes.numerics import Array, batches
 
 _VALUES_AT_ONCE = 200_000
 
@@ -52,8 +52,7 @@ class Quadrature:
         size = np.clip(4e6 / rows, 8, 128) if rows else max(8, _VALUES_AT_ONCE / self.grid.size)
         sources, expected = np.empty((2, draws))
         with np.errstate(all="ignore"):
-            for part in chunks(draws, size):
-                batch = {name: value[part] for name, value in values.items()}
+            for part, batch in batches(values, draws, size):
                 sources[part], expected[part] = self.terms(batch, ARRAYS, part.stop - part.start)
         return sources, expected
 
@@ -66,7 +65,7 @@ class _BlockSum:
         self.view, self.block = view, block
         self.log_l, self.z = block.exact
         narrow, self.uncertain = block.simplified if self.rough else ([], block.uncertain)
-        integrals = [nodes for own in self.uncertain for nodes in (own.core, own.stray) if nodes is not None]
+        integrals = [nodes for own in self.uncertain for nodes in own.integrals]
         self.row_count = sum(nodes.count for nodes in integrals)
         few = len(self.z) + sum(len(nodes.z) for nodes in integrals) < self.grid.size
         self.direct = quadrature.direct or (few and not block.exposures and not narrow)
@@ -88,9 +87,7 @@ class _BlockSum:
             phi = xp.exp(on_grid)
             prepared = backend.prepare(phi) if self.row_count and not self.direct else None
 
-        def integrate(nodes: Nodes | None) -> Any:
-            if nodes is None:
-                return None
+        def integrate(nodes: Nodes) -> Any:
             if self.direct:
                 return backend.integrate(log_phi, nodes, draws)
             return backend.multiply(self.rows[nodes], prepared)
@@ -101,9 +98,8 @@ class _BlockSum:
         elif len(self.z):
             sources = backend.sum_over_points(log_phi, self.log_l, self.z, draws)
         for own in self.uncertain:
-            settings = self.likelihood.photo_z_settings(own.field, values)
-            each = own.combine(integrate(own.core), integrate(own.stray), settings, xp)
-            sources = sources + own.repeats * xp.log(xp.maximum(each, TINY)).sum(axis=1)
+            each = self.likelihood.uncertain_terms(own, integrate, values, xp)
+            sources = sources + own.repeats * each.sum(axis=1)
         if not self.block.exposures:
             return sources, 0.0
         factors = self.likelihood.exposure_factors(self.block, values, xp)

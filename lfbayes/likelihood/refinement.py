@@ -13,9 +13,11 @@ from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.rows import TILT
 from lfbayes.models.formula import Values
-from lfbayes.numerics import Array, chunks, subdivide
+from lfbayes.numerics import Array, batches, subdivide
+from lfbayes.surveys.selection import RedshiftWindows
 
 _MOST_NODES = 150_000
+_MOST_PANELS = 600
 _EXACT_TOLERANCE = 0.003
 _MOST_PROBED = 16
 
@@ -40,6 +42,23 @@ def standing_grid(likelihood: Likelihood) -> Grid:
     dex = 0.03 if (True, False) in kinks else 0.08 if slanted else 0.2
     stretch = 0.008 if (False, True) in kinks else 0.025 if slanted else 0.1
     return even_grid(likelihood, dex, stretch)
+
+
+def free_form_grid(likelihood: Likelihood) -> Grid:
+    """A grid on which a φ of no fixed form cannot swell where nothing is seen, and feed on negative weights.
+
+    Its panels are narrower than a surface's knots, and none lies across the edge of a redshift window.
+    """
+    formula, frame = likelihood.parameters.model.formula, likelihood.sample.frame
+    widths = np.array([0.15, 0.1] if any(map(any, formula.kinks)) else [0.5, 0.27])
+    spans = np.ptp([frame.log_l_range, np.log1p(frame.z_range)], axis=1)
+    for knots in filter(None, formula.shapes.values()):
+        widths = np.minimum(widths, 0.8 * spans / knots)
+    grid = even_grid(likelihood, *widths)
+    parts = [part for survey in likelihood.sample.surveys for part in survey.selection]
+    windows = [part.knots("z") for part in parts if isinstance(part, RedshiftWindows)]
+    edges = np.log1p(np.clip(np.concatenate([[], *windows]), *frame.z_range))
+    return Grid(grid.luminosity, Axis(np.union1d(grid.stretch.edges, edges)))
 
 
 class Exact(NamedTuple):
@@ -87,11 +106,7 @@ def refined(
             errors = errors - errors.mean(axis=0)
         sizes = np.sqrt(np.mean(errors**2, axis=0))
         error = float(max(np.linalg.norm(sizes), np.sqrt(np.mean(errors.sum(axis=1) ** 2))))
-        if (
-            error <= tolerance
-            or grid.size > _MOST_NODES
-            or grid.luminosity.panels + grid.stretch.panels > 600
-        ):
+        if error <= tolerance or grid.size > _MOST_NODES or len(sizes) > _MOST_PANELS:
             return grid, error
         chosen = sizes >= min(max(tolerance / 2, sizes.max() / 30), sizes.max() / 2)
         along_l, along_z = np.split(chosen, [grid.luminosity.panels])
@@ -100,29 +115,18 @@ def refined(
 
 def _panel_errors(likelihood: Likelihood, grid: Grid, values: Values, draws: int, direct: bool) -> Array:
     """What each panel adds to the error in ln 𝓛, as (draw, panels in log L and then in z)."""
-    fine = Grid(grid.luminosity.split(), grid.stretch.split())
+    fine = grid.split()
     errors = np.zeros((draws, grid.luminosity.panels + grid.stretch.panels))
-    exposure = sum(own.weights(fine) for own in likelihood.typical_exposures)
-    for group in {view.group for view in likelihood.blocks}:
-        weights = np.array([np.zeros(fine.size), np.zeros(fine.size), exposure])
-        for view, block in likelihood.blocks.items():
-            if view.group == group and not direct:
-                weights[0] += fine.project(*block.exact)
-                weights[1] += sum(fine.project(*sources.proxies) for sources in block.uncertain)
-        for part in chunks(draws, 100_000 / fine.size):
-            batch = {name: value[part] for name, value in values.items()}
+    for group, weights in enumerate(np.swapaxes(likelihood.sketch(fine, sources=not direct), 0, 1)):
+        for part, batch in batches(values, draws, 100_000 / fine.size):
+            log_phi = partial(likelihood.log_phi, View(group), batch, ARRAYS)
             with np.errstate(all="ignore"):
-                errors[part] += _compare(
-                    partial(likelihood.log_phi, View(group), batch, ARRAYS), grid, fine, weights
-                )
+                errors[part] += _compare(log_phi, grid, fine, weights)
     return errors
 
 
 def _compare(log_phi: LogPhi, grid: Grid, fine: Grid, weights: Array) -> Array:
-    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated from the coarse one.
-
-    `weights` are those of the exact sources, of stand-ins for the uncertain ones, and of Λ.
-    """
+    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated from the coarse one."""
     points, proxies, exposure = weights.reshape(3, -1, fine.z.size)
     true = log_phi(fine.log_l, fine.z)
     phi = np.exp(true)

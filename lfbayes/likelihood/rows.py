@@ -50,12 +50,8 @@ class Rows:
         scale = 1e-15 * phi.max(axis=1, keepdims=True)
         return np.maximum(phi / scale, _NEGLIGIBLE).T.astype("f4", order="C"), scale
 
-    def times(self, phi: Array) -> Array:
-        """The integrals (draw, row), for φ as (draw, node)."""
-        return self.multiply(*self.prepare(phi))
-
     def multiply(self, by_node: Array, scale: Array) -> Array:
-        """As `times`, for a φ that was prepared once for several matrices."""
+        """The integrals (draw, row) of a prepared φ."""
         integrals = np.empty((self.count, len(scale)), "f4")
         for rows, columns, matrix in self._blocks:
             integrals[rows] = matrix.T @ by_node[columns]

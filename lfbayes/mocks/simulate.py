@@ -9,7 +9,6 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from lfbayes.errors import InputError
-from lfbayes.likelihood.blocks import place
 from lfbayes.likelihood.nuisance import INDEX_PARAMETERS, LogFactors, index_density, index_mixture
 from lfbayes.likelihood.parameters import Parameters
 from lfbayes.mocks.measurements import MockRedshifts, measure_fluxes
@@ -21,7 +20,7 @@ from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.field import Field
 from lfbayes.surveys.measurement import PhotoZ
 from lfbayes.surveys.redshifts import Redshifts
-from lfbayes.surveys.sample import Sample
+from lfbayes.surveys.sample import Sample, groups_of
 from lfbayes.surveys.selection import Fraction, RedshiftCompleteness, RedshiftWindows
 from lfbayes.surveys.survey import Survey
 from lfbayes.surveys.units import from_log_flux, number
@@ -70,7 +69,7 @@ def simulate(
         own_indices = indices if field.has_indices or not any_indices else {}
         share = _indexed_share(field, measured_indices)
         tables = []
-        for group in range(len(sample.groups) or 1):
+        for group in range(len(groups_of(sample))):
             parent, flux_scale = _parent(field, described, described.of_group(values, group), own_indices)
             tables.append(_observe(parent, measurement, share, flux_scale, rng))
             if sample.grouping is not None:
@@ -126,7 +125,7 @@ def _redshift_measurement(
 ) -> MockRedshifts:
     """As stated or as in the catalogue, with any free photo-z setting that the parameters give."""
     settings: dict[str, Any] = {
-        setting: np.broadcast_to(given[name], described.shape(name))[place(described, name, field.name)]
+        setting: np.broadcast_to(given[name], described.shape(name))[described.place(name, field.name)]
         for setting in field.survey.photo_z.free
         if (name := f"photo_z_{setting}") in given
     }
@@ -136,7 +135,7 @@ def _redshift_measurement(
 def _parent(field: Field, described: Parameters, values: Values, indices: Values) -> tuple[Parent, float]:
     """A survey's sources on its own flux scale, and log10 of that scale."""
     density, flux_scale = (
-        0.0 if (at := place(described, name, field.name)) is None else float(values[name][0, at])
+        0.0 if (at := described.place(name, field.name)) is None else float(values[name][0, at])
         for name in ("log_density_factor", "log_flux_scale")
     )
 

@@ -14,7 +14,6 @@ from lfbayes.numerics import LN10, Array, Range
 KNOTS = (24, 10)
 # The prior's scale for a plane, which no roughness penalises, in the units of orthonormal coefficients.
 _PLANE_SCALE = 200.0
-_TYPICAL_PRECISION = 10.0  # with which data fix a slow mode
 
 
 def surface(knots: tuple[int, int], log_l_range: Range, z_range: Range) -> Formula:
@@ -42,12 +41,6 @@ def _bending_modes(count: int) -> tuple[Array, Array]:
     return np.maximum(energies, 0), modes
 
 
-def _visible(energy: Array) -> Array:
-    """The squared share of a bending mode that survives the bells' smoothing."""
-    wavenumber = 2 * np.arcsin(np.minimum(energy**0.25 / 2, 1))
-    return np.exp(-(wavenumber**2) / 2)
-
-
 @dataclass(frozen=True)
 class Smooth(Prior):
     """Coefficients whose second differences along each axis are Gaussian, with a free log10 scale."""
@@ -67,10 +60,7 @@ class Smooth(Prior):
         (energy_l, modes_l), (energy_z, modes_z) = (_bending_modes(len(coords[dim])) for dim in dims[-2:])
         stiff_l, stiff_z = (pt.exp(-2 * LN10 * earlier[key])[..., None, None] for key in self.needs)
         precision = energy_l[:, None] * stiff_l + energy_z * stiff_z + _PLANE_SCALE**-2
-        # Each mode is sampled in units of its likely posterior width. That leaves the prior as it is, and
-        # spares NUTS a funnel whether the data or the smoothness fixes the mode.
-        unit = (precision + _TYPICAL_PRECISION * np.outer(_visible(energy_l), _visible(energy_z))) ** -0.5
-        amplitudes = unit * pm.Normal(f"{name}_modes", 0, precision**-0.5 / unit, dims=dims)
+        amplitudes = pm.Normal(f"{name}_modes", 0, precision**-0.5, dims=dims)
         return pm.Deterministic(name, modes_l @ amplitudes @ modes_z.T - 7, dims=dims)
 
     def __str__(self) -> str:
@@ -78,7 +68,7 @@ class Smooth(Prior):
 
 
 PRIORS: dict[str, Prior] = {
-    "log_roughness_l": Uniform(-2.5, 0.5),
-    "log_roughness_z": Uniform(-2.5, 0.5),
+    "log_roughness_l": Uniform(-2.5, 1),
+    "log_roughness_z": Uniform(-2.5, 1),
     "coefficients": Smooth(),
 }

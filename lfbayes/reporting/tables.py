@@ -142,7 +142,7 @@ def _parameter(model: str, name: str, draws: Any, prior: Any) -> dict[str, Any]:
 
 def diagnostics(results: Mapping[str, Result]) -> Tabled:
     """How far each fit verified itself."""
-    shown = ("effective_size", "r_hat", "divergences", "quadrature_scatter", "quadrature_error")
+    shown = ("effective_size", "r_hat", "divergent_share", "quadrature_scatter", "quadrature_error")
     rows = []
     for name, result in results.items():
         own = result["diagnostics"]
@@ -152,7 +152,7 @@ def diagnostics(results: Mapping[str, Result]) -> Tabled:
             | {key: float(own[key]) for key in shown if key in own}
             | {"log_evidence_error": float(result["evidence"]["log_evidence_error"]), "notes": notes}
         )
-    table = _table(rows, ".2g", effective_size=".0f", r_hat=".3f", divergences=".0f")
+    table = _table(rows, ".2g", effective_size=".0f", r_hat=".3f")
     table["notes"] = table.columns.pop("notes")
     caption = (
         "The number of independent draws, and the numerical errors of the log-likelihood and the evidence."

@@ -5,15 +5,14 @@ A card is the plain form of a `Survey` or `Sample`, except that any table may st
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from astropy import cosmology as cosmologies
 
 from lfbayes import limits
-from lfbayes.errors import InputError, unknown
+from lfbayes.errors import InputError, blaming, unknown
 from lfbayes.surveys.bands import BANDS
 from lfbayes.surveys.catalogue import COLUMNS
 from lfbayes.surveys.cosmology import cosmology_to_plain
@@ -42,7 +41,7 @@ _SELECTION_COLUMNS = {
 def read_parts(card: Card) -> tuple[list[Survey], Keys | None]:
     """The surveys of any card and, if it is a sample's, the other keys that `Sample.from_plain` takes."""
     path = find_card(card)
-    with _blaming(path):
+    with blaming(path.name):
         if "surveys" in load_toml(path):
             return _sample_parts(path, {})
     return [read_survey(path)], None
@@ -51,7 +50,7 @@ def read_parts(card: Card) -> tuple[list[Survey], Keys | None]:
 def read_survey(card: Card, **changes: Any) -> Survey:
     """Read a survey card, by name or path. Keywords replace what it says, and None removes a key."""
     path = find_card(card)
-    with _blaming(path):
+    with blaming(path.name):
         return _survey(_merged(_survey_keys(path), _anchored(changes, Path())))
 
 
@@ -61,7 +60,7 @@ def read_sample(card: Card, **changes: Any) -> Sample:
     `surveys={"COSMOS": {"catalogue": table}}` changes the card's surveys by name, and a list replaces them.
     """
     path = find_card(card)
-    with _blaming(path):
+    with blaming(path.name):
         surveys, settings = _sample_parts(path, changes)
         return Sample.from_plain(settings, surveys)
 
@@ -81,14 +80,6 @@ def find_card(card: Card, folder: Path = Path()) -> Path:
     if path.suffix:
         raise InputError(f"There is no card {path}. Check the path; `lfbayes cards` lists the bundled ones.")
     raise unknown("card", str(card), bundled)
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
 
 
 def _survey_keys(path: Path, chain: tuple[Path, ...] = ()) -> Keys:
@@ -191,15 +182,13 @@ def _surveys(sample: SampleCard, folder: Path, changes: Keys) -> list[Survey]:
 
 def _survey(keys: Keys) -> Survey:
     catalogue = keys.pop("catalogue", None)
-    try:
+    with blaming(f"Survey {keys.get('name', '(unnamed)')!r}"):
         card = SurveyCard.parse(plain(keys))
         values = _with_tables_read(card, has_catalogue=catalogue is not None)
         if _is_section(catalogue):
             band: Any = build_tagged(BANDS, values["band"], "band")
             catalogue, dropped = CatalogueFile.parse(catalogue, "catalogue").catalogue(band)
             values["dropped"] = dict(Counter(card.dropped) + dropped)
-    except InputError as error:
-        raise InputError(f"Survey {keys.get('name', '(unnamed)')!r}: {error}") from None
     return Survey.from_plain(values, catalogue)
 
 

@@ -63,9 +63,8 @@ class Detection:
     def limits(self) -> Range:
         """The tightest flux limits, in log flux."""
         bounds = [part.bounds for part in self.survey.selection if isinstance(part, FluxLimit)]
-        return max((low for low, _ in bounds), default=-np.inf), min(
-            (high for _, high in bounds), default=np.inf
-        )
+        lows, highs = zip((-np.inf, np.inf), *bounds, strict=True)
+        return max(lows), min(highs)
 
     @cached_property
     def curves(self) -> list[FluxCurve]:
@@ -76,6 +75,12 @@ class Detection:
     def faintest(self) -> float:
         """The true log flux below which nothing is detected."""
         return max([-np.inf if self.noisy else self.limits[0], *(curve.start for curve in self.curves)])
+
+    @property
+    def jumps(self) -> Array:
+        """The log fluxes at which detection starts or stops."""
+        ends = np.array([*self.limits, self.faintest])
+        return np.unique(ends[np.isfinite(ends)])
 
     @cached_property
     def noisy(self) -> bool:

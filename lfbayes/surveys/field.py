@@ -8,7 +8,7 @@ from astropy.table import Table
 from scipy.special import ndtr
 
 from lfbayes import limits
-from lfbayes.errors import InputError
+from lfbayes.errors import InputError, blaming
 from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import AbsoluteMagnitude, Optical, Radio
 from lfbayes.surveys.catalogue import refuse_rows, values
@@ -62,6 +62,11 @@ class Sources:
         )
 
     @cached_property
+    def exact(self) -> Array:
+        """Which rows have no error in redshift or flux."""
+        return np.asarray((self.redshifts.kind == Kind.EXACT) & (self.flux_error == 0))
+
+    @cached_property
     def log_l(self) -> Array:
         """The luminosity at the best redshift, and NaN where there is none."""
         return self.x + self.offset(np.clip(self.z, 1e-8, limits.REDSHIFT), self.spectral_index)
@@ -72,9 +77,8 @@ class Sources:
         offset = self.frame.offset(band, z)
         if not isinstance(band, Radio) or np.all(np.isnan(spectral_index)):
             return offset
-        return offset + np.nan_to_num(spectral_index - band.spectral_index) * band.lever(
-            z, self.frame.reference
-        )
+        departure = np.nan_to_num(spectral_index - band.spectral_index)
+        return offset + departure * band.lever(z, self.frame.reference)
 
     def z_bounds(self, rows: Array, margin: float = 0) -> tuple[Array, Array]:
         """The redshifts between which rows lie in the sample's ranges, to `margin` σ of their fluxes."""
@@ -115,15 +119,13 @@ class Field:
             table = Table({survey.band.column: np.empty(0), "z": np.empty(0)})
         rows = Sources(table, survey, frame)
         self.used = np.ones(len(table), bool)
-        try:
+        with blaming(f"Survey {survey.name!r}"):
             self._check(rows)
             for reason, lost in share.left_out.items():
                 self._leave_out(reason, lost)
             self._apply_selection(rows)
             self._apply_ranges(rows)
             self._require_sources()
-        except InputError as error:
-            raise InputError(f"Survey {survey.name!r}: {error}") from None
         self.sources = rows if self.used.all() else Sources(table[self.used], survey, frame)
         self.detection = Detection(survey, self.area, frame.z_range, self.sources.redshifts)
 

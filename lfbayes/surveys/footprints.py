@@ -214,22 +214,15 @@ class _Cells:
 
     def lattice(self, count: int) -> Array:
         """One point in each of `count` equal stretches of the cells, in their nested order."""
+        from astropy_healpix import healpix_to_lonlat
+
         starts, stops = self.moc.to_depth29_ranges.astype(np.int64).T
         ends = np.cumsum(stops - starts)
         steps = np.arange(count)
         along = ((steps + (steps + 0.5) * _GOLDEN % 1) / count * ends[-1]).astype(np.int64)
         stretch = np.searchsorted(ends, along, side="right")
-        return _healpix_centres(stops[stretch] - (ends[stretch] - along))
-
-
-def _healpix_centres(cells: Array) -> Array:
-    """Unit vectors of nested cells of order 29, by the projection of Górski et al. (2005)."""
-    row, column = np.divmod(cells >> 58, 4)
-    x, y = ((sum((cells >> (2 * bit + odd) & 1) << bit for bit in range(29)) + 0.5) / 2**29 for odd in (0, 1))
-    height = x + y - row
-    stretch = np.minimum(2 - abs(height), 1)  # below 1 in the polar caps
-    sine = np.where(stretch < 1, np.sign(height) * (1 - stretch**2 / 3), height * 2 / 3)
-    return to_vectors(45 * (2 * column + (row != 1) + (x - y) / stretch), np.degrees(np.arcsin(sine)))
+        ra, dec = healpix_to_lonlat(stops[stretch] - (ends[stretch] - along), 2**29, order="nested")
+        return to_vectors(ra.deg, dec.deg)
 
 
 def _moc_class() -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import bdtrc
 
-from lfbayes.errors import InputError
+from lfbayes.errors import InputError, blaming
 from lfbayes.numerics import Array
 from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.catalogue import refuse_rows, values
@@ -55,12 +55,10 @@ def share_sky(surveys: Sequence[Survey]) -> list[SkyShare]:
     resolved = rivals & outlined & outlined[:, None]
     shares = []
     for index, item in enumerate(placed):
-        try:
+        with blaming(f"Survey {item.survey.name!r}"):
             shares.append(
                 item.share([surveys[other] for other in np.flatnonzero(resolved[index, :index]).tolist()])
             )
-        except InputError as error:
-            raise InputError(f"Survey {item.survey.name!r}: {error}") from None
     _refuse_shared_sources(placed, shares, rivals & ~resolved)
     return shares
 

@@ -41,7 +41,7 @@ def gaussian_density(measured: Any, z: Any, sigma: Any, bias: Any, xp: Any = np)
 
 @dataclass(frozen=True, eq=False)
 class Redshifts:
-    """The redshift columns of a standardised catalogue. Making one checks them."""
+    """The redshift columns of a standardised catalogue."""
 
     table: Table
     photo_z: PhotoZ
@@ -91,7 +91,7 @@ class Redshifts:
     def kind(self) -> Array:
         """The `Kind` of each row."""
         table = self.table
-        listed = np.isfinite(values(table, "z")) | np.isinf(values(table, "z"))
+        listed = ~np.isnan(values(table, "z"))
         kind = np.where(listed, Kind.EXACT, Kind.MISSING).astype(np.int8)
         kind[~listed & np.isfinite(values(table, "z_lower"))] = Kind.LOWER_LIMIT
         error, scaled = values(table, "z_error"), values(table, "z_error_scaled")
@@ -100,15 +100,13 @@ class Redshifts:
         if self.photo_z.scatter is not None:
             has_errors = {"z_error", "z_error_scaled"} & set(table.colnames)
             kind[listed & ((kind == Kind.GAUSSIAN) | (not has_errors))] = Kind.SCALED
-        kind[listed & ((values(table, "z_error_low") > 0) | (values(table, "z_error_high") > 0))] = (
-            Kind.ASYMMETRIC
-        )
+        two_sided = (values(table, "z_error_low") > 0) | (values(table, "z_error_high") > 0)
+        kind[listed & two_sided] = Kind.ASYMMETRIC
         for name, code in (("z_samples", Kind.SAMPLES), ("z_pdf", Kind.GRIDDED)):
             if name in table.colnames:
                 kind[~np.ma.getmaskarray(table[name]).all(axis=1)] = code
-        kind[np.isfinite(values(table, "z_spec")) | (listed & (error == 0) & (kind >= Kind.GRIDDED))] = (
-            Kind.EXACT
-        )
+        kind[listed & (error == 0) & (kind >= Kind.GRIDDED)] = Kind.EXACT
+        kind[np.isfinite(values(table, "z_spec"))] = Kind.EXACT
         return kind
 
     @cached_property

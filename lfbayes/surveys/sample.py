@@ -246,6 +246,20 @@ class Sample:
         return f"Sample {self.name!r}: {len(self):,} sources, {ranges}\n{table}"
 
 
+def groups_of(sample: Sample) -> list[Sample]:
+    """A sample's groups or, if it is not split, itself."""
+    return list(sample.groups.values()) or [sample]
+
+
+def require_catalogues(sample: Sample) -> None:
+    """Refuse a sample in which some survey is only planned."""
+    if bare := [survey.name for survey in sample.surveys if survey.catalogue is None]:
+        raise InputError(
+            f"These surveys have no catalogue: {', '.join(bare)}. Give each one, leave them out with "
+            "sample.without(...), or draw a mock with lfbayes.simulate."
+        )
+
+
 def _checked(surveys: tuple[Survey, ...]) -> tuple[Survey, ...]:
     if not surveys or not all(isinstance(survey, Survey) for survey in surveys):
         raise InputError("A sample needs a list of one or more Survey objects.")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import astropy.units as u
 import numpy as np
 
-from lfbayes.errors import InputError
+from lfbayes.errors import InputError, blaming
 from lfbayes.surveys.bands import BANDS, Band, Radio
 from lfbayes.surveys.catalogue import standardise, values
 from lfbayes.surveys.footprints import Footprint
@@ -62,13 +62,11 @@ class Survey(Spec):
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"A survey's name must be text, but got {self.name!r}.")
-        try:
+        with blaming(f"Survey {self.name!r}"):
             self._check_description()
             self._check_area()
             if self.catalogue is not None:
                 self._check_catalogue()
-        except InputError as error:
-            raise InputError(f"Survey {self.name!r}: {error}") from None
 
     def _check_description(self) -> None:
         if not isinstance(self.band, BANDS):

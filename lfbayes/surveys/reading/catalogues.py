@@ -10,7 +10,7 @@ from astropy.table import MaskedColumn, Table, TableMergeError, vstack
 from pydantic import Field
 
 from lfbayes import limits
-from lfbayes.errors import InputError
+from lfbayes.errors import InputError, blaming
 from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import Band, Radio
 from lfbayes.surveys.catalogue import COLUMNS, MEASURED_COLUMNS, standardise, values
@@ -49,7 +49,7 @@ class TableFile(Layout):
         needed = [name for source in sources.values() for name in source.needs] + [cut.column for cut in cuts]
         tables, dropped = [], Counter[str]()
         for path in paths:
-            try:
+            with blaming(path):
                 table = read_table(path, list(dict.fromkeys(needed)) if sources else None, self)
                 dropped["commented out"] += table.meta.get("commented", 0)
                 table = self._with_nulls_masked(table, sources.values())
@@ -59,8 +59,6 @@ class TableFile(Layout):
                     dropped[cut.reason or default] += int(np.sum(~passes))
                     table = table[passes]
                 tables.append(_mapped(table, sources, numeric))
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
             limits.require_at_most(sum(map(len, tables)), limits.ROWS, "Rows in a catalogue", "Add a cut.")
         return _stacked(tables), +dropped
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import astropy.units as u
 
-from lfbayes.errors import InputError
+from lfbayes.errors import InputError, blaming
 from lfbayes.surveys.reading.cells import as_found, tidy
 from lfbayes.surveys.reading.tables import read_table
 from lfbayes.surveys.units import ENERGY_FLUX
@@ -58,10 +58,8 @@ def draft_card(table_path: Path, card_folder: Path) -> str:
     """The text of a commented card, to be saved in the given folder."""
     if not table_path.is_file():
         raise InputError(f"There is no file {table_path}. Check the path.")
-    try:
+    with blaming(table_path):
         table = read_table(table_path)
-    except InputError as error:
-        raise InputError(f"{table_path}: {error}") from None
     columns = {name: as_found(tidy(table[name])) for name in table.colnames}
     guesses = {role: _named_like(role, columns) for role in _USUAL_NAMES}
     in_flux_units = [name for name, column in columns.items() if _flux_kind(column) and name[:2] != "e_"]

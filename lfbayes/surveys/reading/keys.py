@@ -8,6 +8,7 @@ from pydantic import AllowInfNan, Field, NonNegativeInt
 from lfbayes.surveys.reading.schema import Cell, OneOrMore, Section
 
 type Keys = dict[str, Any]
+type _Bin = Annotated[list[Annotated[float, AllowInfNan()]], Field(min_length=2, max_length=2)]
 
 
 class SurveyCard(Section):
@@ -32,9 +33,7 @@ class SurveyCard(Section):
 
 class _Grouping(Section):
     column: str
-    bins: list[Annotated[list[Annotated[float, AllowInfNan()]], Field(min_length=2, max_length=2)]] | None = (
-        None
-    )
+    bins: list[_Bin] | None = None
     labels: list[Cell] | None = None
 
 

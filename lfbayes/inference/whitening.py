@@ -1,0 +1,158 @@
+"""Coordinates in which a smooth surface's posterior is close to a unit Gaussian, whatever its smoothness.
+
+The data fix some combinations of a surface's modes, and the smoothness fixes the others. In any one set of
+units NUTS would meet a funnel, and need hundreds of steps for each draw. Here it needs about twenty.
+"""
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import NormalRV
+from scipy.optimize import minimize
+
+from lfbayes.inference.coordinates import Coordinates, inputs_of
+from lfbayes.likelihood.backends import ARRAYS
+from lfbayes.likelihood.blocks import View
+from lfbayes.likelihood.grid import Grid
+from lfbayes.models.formula import Tensor
+from lfbayes.numerics import Array
+
+_ROUNDS = 3
+_MOST_STEPS = 60
+_STEP_SHARES = 2.0 ** np.arange(1, -12, -1)
+_DIFFERENCE = 1e-4
+
+
+class Whitening(Transform):
+    """A change of variables for Gaussian modes. It alters the sampler's speed, and never the posterior.
+
+    Args:
+        centre: The modes' likely values, as (group, mode).
+        information: What the data say of them, as (group, mode, mode).
+        precision: Their prior's likely precision, as (group, mode).
+    """
+
+    name = "whitened"
+
+    def __init__(self, centre: Array, information: Array, precision: Array) -> None:
+        sd = precision[..., None] ** -0.5
+        sizes, axes = np.linalg.eigh(sd * information * sd.mT)
+        self._centre, self._precision = centre, precision
+        self._information, self._basis = np.maximum(sizes, 0), sd * axes
+
+    def _gaussian(self, value: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and sd along each vector of the basis, from the centre, if the prior has this σ."""
+        prior = pt.broadcast_to(sigma**-2, value.shape).reshape(self._centre.shape)
+        precision = _times(self._basis.mT**2, prior) + self._information
+        return _times(self._basis.mT, (self._precision - prior) * self._centre) / precision, precision**-0.5
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        mean, sd = self._gaussian(value, inputs[-1])
+        modes = self._centre + _times(self._basis, mean + sd * value.reshape(self._centre.shape))
+        return modes.reshape(value.shape)
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        mean, sd = self._gaussian(value, inputs[-1])
+        along = _times(np.linalg.inv(self._basis), value.reshape(self._centre.shape) - self._centre)
+        return ((along - mean) / sd).reshape(value.shape)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        """Up to a constant."""
+        return pt.log(self._gaussian(value, inputs[-1])[1]).reshape(value.shape)
+
+
+def _times(matrices: Array, vectors: Tensor) -> Tensor:
+    return pt.stack([np.ascontiguousarray(matrix) @ vectors[row] for row, matrix in enumerate(matrices)])
+
+
+def whiten(coordinates: Coordinates, grid: Grid) -> tuple[dict[Tensor, Whitening], dict[str, Array]]:
+    """A transform for the modes of each surface in a model, and starting values for them and their scales."""
+    shapes = coordinates.likelihood.parameters.model.formula.shapes
+    transforms, x = {}, np.zeros(coordinates.dimensions)
+    for name, surface in inputs_of(coordinates.node).items():
+        parents = set(ancestors([surface])) if shapes.get(name) else set()
+        for rv in coordinates.model.free_RVs:
+            if rv in parents and isinstance(rv.owner.op, NormalRV) and rv.ndim == surface.ndim:
+                transforms[rv], x = _Laplace(coordinates, rv, grid, int(np.prod(shapes[name]))).fit(x)
+    values = coordinates.variables(x[None], np.zeros(1))
+    return transforms, {rv.name: values[rv.name][0] for rv in coordinates.model.free_RVs if transforms}
+
+
+class _Laplace:
+    """A Gaussian fitted to the posterior of one surface's modes, with every source at its likely place."""
+
+    def __init__(self, coordinates: Coordinates, rv: Tensor, grid: Grid, count: int) -> None:
+        self.coordinates, self.grid, self.own = coordinates, grid, coordinates.slices[rv.name]
+        self.shape = (self.own.stop - self.own.start) // count, count
+        self._sigma = coordinates.batched([rv.owner.inputs[-1] * pt.ones_like(rv)])
+        exact, proxies, exposure = coordinates.likelihood.sketch(grid)
+        self.points, self.exposure = exact + proxies, np.maximum(exposure, 0)
+
+    def fit(self, x: Array) -> tuple[Whitening, Array]:
+        """The transform, and `x` moved to the Gaussian's centre."""
+        modes = np.zeros(self.shape)
+        for _ in range(_ROUNDS):
+            modes, information = self._peak(x, modes)
+            x = self._likeliest_scales(x, modes, information)
+        return Whitening(modes, information, self._precision(x)), self._placed(x, modes[None])[0]
+
+    def _precision(self, x: Array) -> Array:
+        return self._sigma(x[None], None)[0].reshape(self.shape) ** -2
+
+    def _placed(self, x: Array, modes: Array) -> Array:
+        points = np.tile(x, (len(modes), 1))
+        points[:, self.own] = (modes * np.sqrt(self._precision(x))).reshape(len(modes), -1)
+        return points
+
+    def _log_phi(self, x: Array, modes: Array) -> Array:
+        """ln φ (draw, group, node) for a batch of modes."""
+        values, likelihood = self.coordinates.inputs(self._placed(x, modes)), self.coordinates.likelihood
+        each = [
+            likelihood.log_phi(View(group), values, ARRAYS, self.grid.log_l, self.grid.z)
+            for group in range(len(self.points))
+        ]
+        return np.stack(each, axis=1).reshape(len(modes), len(each), -1)
+
+    def _peak(self, x: Array, modes: Array) -> tuple[Array, Array]:
+        """Fisher scoring. It returns the best modes, and the data's information on them."""
+        precision, unit = self._precision(x), np.eye(self.shape[1])
+
+        def pooled(by_group: Array) -> Array:
+            """Groups that share one surface add up."""
+            return np.asarray(by_group.reshape(len(modes), -1, *by_group.shape[1:]).sum(axis=1))
+
+        for _ in range(_MOST_STEPS):
+            log_phi = self._log_phi(x, modes + _DIFFERENCE * np.vstack([0 * unit[0], unit])[:, None])
+            slopes = np.swapaxes(log_phi[1:] - log_phi[0], 0, 1) / _DIFFERENCE
+            expected = self.exposure * np.exp(log_phi[0])
+            information = pooled(slopes * expected[:, None] @ slopes.mT)
+            gradient = pooled(slopes @ (self.points - expected)[..., None]) - (precision * modes)[..., None]
+            step = np.linalg.solve(information + precision[..., None] * unit, gradient)
+            if np.sum(step * gradient) < 0.1:
+                break
+            trials = modes + _STEP_SHARES[:, None, None] * step[..., 0]
+            log_phi = np.minimum(self._log_phi(x, trials), 100)
+            heights = (self.points * log_phi - self.exposure * np.exp(log_phi)).sum(axis=(1, 2))
+            modes = trials[np.argmax(heights - 0.5 * (precision * trials**2).sum(axis=(1, 2)))]
+        return modes, information
+
+    def _likeliest_scales(self, x: Array, modes: Array, information: Array) -> Array:
+        """`x` with the coordinates that set the prior's scales at their peak, the modes integrated out."""
+        unit, old = np.eye(self.shape[1]), self._precision(x)
+        pull = (information + old[..., None] * unit) @ modes[..., None]
+        moved = x + np.eye(len(x))
+        scales = np.flatnonzero([np.any(self._precision(point) != old) for point in moved])
+
+        def placed(own: Array) -> Array:
+            point = x.copy()
+            point[scales] = own
+            return point
+
+        def misfit(own: Array) -> float:
+            precision = self._precision(placed(own))
+            total = information + precision[..., None] * unit
+            occam = np.linalg.slogdet(total)[1].sum() - np.log(precision).sum()
+            return float(0.5 * (own @ own + occam - np.sum(pull * np.linalg.solve(total, pull))))
+
+        return placed(minimize(misfit, x[scales], method="Nelder-Mead", tol=0.05).x) if len(scales) else x
