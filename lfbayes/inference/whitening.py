@@ -15,8 +15,10 @@ from lfbayes.inference.coordinates import Coordinates, inputs_of
 from lfbayes.likelihood.backends import ARRAYS
 from lfbayes.likelihood.blocks import View
 from lfbayes.likelihood.grid import Grid
+from lfbayes.likelihood.uncertain import Proxies
 from lfbayes.models.formula import Tensor
 from lfbayes.numerics import Array
+from lfbayes.surveys.sample import groups_of
 
 _ROUNDS = 3
 _MOST_STEPS = 60
@@ -79,6 +81,10 @@ def whiten(coordinates: Coordinates, grid: Grid) -> tuple[dict[Tensor, Whitening
     return transforms, {rv.name: values[rv.name][0] for rv in coordinates.model.free_RVs if transforms}
 
 
+def _all_points(grid: Grid, exact: Array, proxies: list[Proxies]) -> Array:
+    return sum((grid.project(own.log_l, own.z, own.weight) for own in proxies), exact)
+
+
 class _Laplace:
     """A Gaussian fitted to the posterior of one surface's modes, with every source at its likely place."""
 
@@ -86,8 +92,10 @@ class _Laplace:
         self.coordinates, self.grid, self.own = coordinates, grid, coordinates.slices[rv.name]
         self.shape = (self.own.stop - self.own.start) // count, count
         self._sigma = coordinates.batched([rv.owner.inputs[-1] * pt.ones_like(rv)])
-        exact, proxies, exposure = coordinates.likelihood.sketch(grid)
-        self.points, self.exposure = exact + proxies, np.maximum(exposure, 0)
+        likelihood = coordinates.likelihood
+        self.exposure = np.maximum(likelihood.typical_exposure(grid), 0)
+        sources = (likelihood.sources_of(group, grid) for group in range(len(groups_of(likelihood.sample))))
+        self.points = np.array([_all_points(grid, *own) for own in sources])
 
     def fit(self, x: Array) -> tuple[Whitening, Array]:
         """The transform, and `x` moved to the Gaussian's centre."""

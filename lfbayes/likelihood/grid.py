@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from lfbayes.numerics import Array, chunks, gauss_legendre, unit_rule
 
@@ -112,6 +113,12 @@ class Grid:
         offsets = np.add.outer(np.arange(ORDER) * self.z.size, np.arange(ORDER)).reshape(-1, 1)
         shares = (along_l * weights)[:, None] * along_z
         return ORDER * (row * self.z.size + column) + offsets, shares.reshape(ORDER**2, -1)
+
+    def matrix(self, log_l: Array, z: Array) -> sparse.csr_array:
+        """The matrix (point, node) that interpolates from the nodes to the points."""
+        nodes, shares = self.spread(log_l, z, 1.0)
+        starts = np.arange(len(z) + 1) * ORDER**2
+        return sparse.csr_array((shares.T.ravel(), nodes.T.ravel(), starts), shape=(len(z), self.size))
 
     def project(self, log_l: Array, z: Array, weights: Array | None = None) -> Array:
         """The weights on the nodes that stand for a weighted sum over points."""

@@ -19,13 +19,13 @@ from lfbayes.likelihood.nuisance import (
     measured_indices,
 )
 from lfbayes.likelihood.parameters import Parameters
-from lfbayes.likelihood.uncertain import Uncertain, fiducial_settings
+from lfbayes.likelihood.uncertain import Proxies, Uncertain, fiducial_settings
 from lfbayes.models.formula import Values
 from lfbayes.numerics import LN10, Array
 from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.field import Field
 from lfbayes.surveys.redshifts import gaussian_density
-from lfbayes.surveys.sample import Sample, groups_of, require_catalogues
+from lfbayes.surveys.sample import Sample, require_catalogues
 
 TINY = 1e-300
 _gauss_hermite = cache(np.polynomial.hermite_e.hermegauss)
@@ -53,17 +53,15 @@ class Likelihood:
     def _typical_exposures(self) -> list[Exposure]:
         return [Exposure(field, 0.5) for field in self.sample.fields]
 
-    def sketch(self, grid: Grid, *, sources: bool = True) -> Array:
-        """Weights (3, group, node) of the exact sources, of stand-ins for the uncertain ones, and of Λ.
+    def typical_exposure(self, grid: Grid) -> Array:
+        """Weights for Λ that ignore the nuisance parameters: enough to judge a grid or to guide a sampler."""
+        return np.sum([own.weights(grid) for own in self._typical_exposures], axis=0)
 
-        They ignore the nuisance parameters, and are enough to judge a grid or to guide a sampler.
-        """
-        weights = np.zeros((3, len(groups_of(self.sample)), grid.size))
-        for view, block in self.blocks.items() if sources else ():
-            weights[0, view.group] += grid.project(*block.exact)
-            weights[1, view.group] += sum(grid.project(*own.proxies) for own in block.uncertain)
-        weights[2] = sum(own.weights(grid) for own in self._typical_exposures)
-        return weights
+    def sources_of(self, group: int, grid: Grid) -> tuple[Array, list[Proxies]]:
+        """The weights of a group's exact sources on a grid, and stand-ins for its uncertain ones."""
+        blocks = [block for view, block in self.blocks.items() if view.group == group]
+        points = np.sum([grid.project(*block.exact) for block in blocks], axis=0)
+        return points, [own.proxies for block in blocks for own in block.uncertain]
 
     @cached_property
     def finer(self) -> "Likelihood":

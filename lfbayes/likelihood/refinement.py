@@ -117,17 +117,29 @@ def _panel_errors(likelihood: Likelihood, grid: Grid, values: Values, draws: int
     """What each panel adds to the error in ln 𝓛, as (draw, panels in log L and then in z)."""
     fine = grid.split()
     errors = np.zeros((draws, grid.luminosity.panels + grid.stretch.panels))
-    for group, weights in enumerate(np.swapaxes(likelihood.sketch(fine, sources=not direct), 0, 1)):
+    exposure = likelihood.typical_exposure(fine)
+    for group in {view.group for view in likelihood.blocks}:
+        points, proxies = (np.zeros(fine.size), []) if direct else likelihood.sources_of(group, fine)
+        matrices = {own: fine.matrix(own.log_l, own.z) for own in proxies}
         for part, batch in batches(values, draws, 100_000 / fine.size):
             log_phi = partial(likelihood.log_phi, View(group), batch, ARRAYS)
             with np.errstate(all="ignore"):
-                errors[part] += _compare(log_phi, grid, fine, weights)
+                # Each draw places the sources anew: a φ may be badly interpolated where it puts none.
+                placed = (
+                    own.under(log_phi(own.log_l[None], own.z[None])[:, 0]) @ matrices[own] for own in proxies
+                )
+                errors[part] += _compare(log_phi, grid, fine, points, sum(placed, np.zeros(1)), exposure)
     return errors
 
 
-def _compare(log_phi: LogPhi, grid: Grid, fine: Grid, weights: Array) -> Array:
-    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated from the coarse one."""
-    points, proxies, exposure = weights.reshape(3, -1, fine.z.size)
+def _compare(
+    log_phi: LogPhi, grid: Grid, fine: Grid, points: Array, proxies: Array, exposure: Array
+) -> Array:
+    """The change in ln 𝓛, panel by panel, when φ on the fine grid is interpolated from the coarse one.
+
+    The weights on the fine grid are those of the exact sources, of the uncertain ones by draw, and of Λ.
+    """
+    points, exposure = (own.reshape(-1, fine.z.size) for own in (points, exposure))
     true = log_phi(fine.log_l, fine.z)
     phi = np.exp(true)
 
@@ -138,7 +150,7 @@ def _compare(log_phi: LogPhi, grid: Grid, fine: Grid, weights: Array) -> Array:
             total += points * (interpolate(coarse) - true)
         if proxies.any():
             ratio = interpolate(np.exp(coarse) * 10 ** (TILT * log_l)) / (phi * 10 ** (TILT * fine.log_l))
-            total += proxies * np.clip(np.nan_to_num(ratio, nan=1) - 1, -1, 1)
+            total += proxies.reshape(phi.shape) * np.clip(np.nan_to_num(ratio, nan=1) - 1, -1, 1)
         return np.asarray(total)
 
     to_l, to_z = grid.luminosity.matrix(fine.luminosity.nodes), grid.stretch.matrix(fine.stretch.nodes).T

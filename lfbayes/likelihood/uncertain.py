@@ -67,13 +67,16 @@ class Uncertain:
         return xp.exp(exponent) * (1 / (1 + z))
 
     @cached_property
-    def proxies(self) -> tuple[Array, Array, Array]:
-        """The log_l, z and weight of a few points that show where these sources probably lie."""
+    def proxies(self) -> "Proxies":
+        """A few points that show where these sources probably lie."""
         nodes = _typical_posterior(self._at_fiducial())
         total = np.cumsum(nodes.weight)
         count = min(20 * nodes.count, _MOST_PROXIES)
-        chosen = np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)
-        return nodes.log_l[chosen], nodes.z[chosen], np.full(count, nodes.count / count)
+        positions = np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)
+        chosen, repeats = np.unique(positions, return_counts=True)
+        owner = np.unique(nodes.owner[chosen], return_inverse=True)[1]
+        weight = repeats * nodes.count / count
+        return Proxies(owner[-1] + 1, owner, nodes.log_l[chosen], nodes.z[chosen], weight)
 
     def simplified(self, total: int) -> tuple[Nodes, "Uncertain"]:
         """A cheap likeness at the fiducial photo-z settings.
@@ -105,6 +108,16 @@ class Uncertain:
             return nodes
         share = np.full(len(self.rows), settings["outliers"][0])
         return nodes.scaled(1 - share).joined(self.stray.scaled(share))
+
+
+class Proxies(Nodes):
+    """Points drawn from sources' posteriors under a typical φ ∝ 1/L, whose weights count sources."""
+
+    def under(self, log_phi: Array) -> Array:
+        """The weights (draw, point) under other φ, given its ln at the points."""
+        first, gain = self.starts[:-1], np.nan_to_num(log_phi + LN10 * self.log_l, nan=0)
+        shares = self.weight * np.exp(gain - np.maximum.reduceat(gain, first, axis=1)[:, self.owner])
+        return shares * (self.sum(self.weight) / np.add.reduceat(shares, first, axis=1))[:, self.owner]
 
 
 def _typical_posterior(nodes: Nodes) -> Nodes:
