@@ -15,7 +15,7 @@ from lfbayes.likelihood.rows import Rows
 from lfbayes.models.formula import Values
 from lfbayes.numerics import Array, batches
 
-_VALUES_AT_ONCE = 200_000
+_VALUES_AT_ONCE = 400_000
 
 
 @dataclass(frozen=True, eq=False)
