@@ -85,11 +85,8 @@ def flexible():
     print("| mock | wall, s | CPU, s | R̂ | cells | covered | if log L > 26.5 | band, dex | with no data |")
     print("|---|---|---|---|---|---|---|---|---|")
     for seed in range(10):
-        mock, wall, cpu = (
-            lfb.simulate(composite(1), "ldde", TRUTH, seed=seed),
-            time.perf_counter(),
-            time.process_time(),
-        )
+        mock = lfb.simulate(composite(1), "ldde", TRUTH, seed=seed)
+        wall, cpu = time.perf_counter(), time.process_time()
         result = quick_fit(mock, "flexible")
         cost = f"{time.perf_counter() - wall:.0f} | {time.process_time() - cpu:.0f}"
         low, high = np.log10(
@@ -103,10 +100,16 @@ def flexible():
 
 
 def radio():
-    """Where LDDE departs from the flexible model on `radio_public`, with errors ignored."""
-    sample = lfb.Sample.from_card("radio_public").without_errors().with_spectral_index()
-    results = {name: quick_fit(sample, name) for name in ("flexible", "ldde")}
-    print(f"R̂ = {results['flexible']['diagnostics']['r_hat']:.4f}")
+    """Where LDDE departs from the flexible model on `radio_public`."""
+    sample, start = lfb.Sample.from_card("radio_public"), time.process_time()
+    results = {"flexible": quick_fit(sample, "flexible")}
+    print(
+        f"R̂ = {results['flexible']['diagnostics']['r_hat']:.4f}, in {time.process_time() - start:.0f} CPU s"
+    )
+    results["ldde"] = quick_fit(sample, "ldde")
+    for name, result in results.items():
+        lfb.save(result, f"lfbayes-radio/{name}.nc")
+        print(f"{name}: predictive p = {lfb.predictive_checks(result)['overall_p_value']:.3f}")
     l_edges, z_edges = np.arange(21, 30.1, 1), np.array([0.01, 0.3, 0.5, 1, 1.5, 2, 2.5])
     log_l, z = ((edges[1:] + edges[:-1]) / 2 for edges in (l_edges, z_edges))
     free, ldde = (np.log10(lfb.luminosity_function(own, z=z, log_l=log_l)) for own in results.values())
@@ -116,7 +119,7 @@ def radio():
     for at in zip(*np.nonzero((counts >= 10) & (abs(offset) > 2.5 * sd)), strict=True):
         print(f"| {z[at[0]]:.2f} | {log_l[at[1]]} | {counts[at]:.0f} | {offset[at]:+.2f} ± {sd[at]:.2f} |")
     print(f"{np.sum(counts >= 10)} cells have ten or more sources.")
-    lfb.plots.luminosity_function(results, z_edges)[0].figure.savefig("lfbayes-flexible.png", dpi=90)
+    lfb.plots.luminosity_function(results, z_edges)[0].figure.savefig("lfbayes-radio/phi.png", dpi=90)
 
 
 def main():

@@ -1,21 +1,31 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from lfbayes.commands import cards, fitting, report
 from lfbayes.errors import InputError
 
-app = typer.Typer(
-    help="Fit and rank luminosity-function models on flux-limited surveys.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(fitting.app)
 app.add_typer(report.app)
 app.add_typer(cards.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("lfbayes"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Fit and rank luminosity-function models on flux-limited surveys."""
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """The commands check, init and cards."""
 
-import subprocess
 import sys
 
 import astropy.units as u
@@ -110,6 +109,11 @@ def test_a_draft_guesses_no_unit(run, tmp_path):
     assert 'flux = { column = "flux_mJy", unit = "?" }' in run("init", tmp_path / "t.csv")[1]
 
 
+def test_a_draft_does_not_choose_among_fluxes(run, tmp_path):
+    Table({"FUV": [1.0] * u.mJy, "FRad": [2.0] * u.mJy, "z": [1.0]}).write(tmp_path / "t.ecsv")
+    assert 'flux = { column = "?" }  # one of "FUV", "FRad"' in run("init", tmp_path / "t.ecsv")[1]
+
+
 def test_every_real_format_gives_a_draft(run, data):
     tables = [path for path in (data / "formats").glob("*/*") if path.name != "ReadMe"]
     assert [run("init", path)[0] for path in tables] == [0] * 8
@@ -119,8 +123,3 @@ def test_cards_lists_every_card(run):
     status, output = run("cards")
     assert status == 0
     assert set(bundled_cards()) <= set(output.split())
-
-
-def test_the_command_line_starts_without_heavy_libraries():
-    code = "import sys, lfbayes.cli; print({'astropy', 'pydantic', 'pymc'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -22,7 +23,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys, lfbayes.cli; print(*{'numpy', 'astropy', 'pymc'} & set(sys.modules))"
+    script = "import sys, lfbayes.cli; print(*{'numpy', 'astropy', 'pydantic', 'pymc'} & set(sys.modules))"
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         == "\n"
@@ -40,8 +41,21 @@ def test_simulate_fit_resume_and_report(run, tmp_path):
     assert run(line)[1].count("reused") == 2
     assert run("simulate slaus2024 --like lfbayes-results/ple.nc -o again")[0] == 0
     assert len(lfb.Sample.from_card("again/sample.toml")) == pytest.approx(len(lfb.sample_of(saved)), rel=0.2)
-    assert run("report lfbayes-results/pde.nc -o page")[0] == 0
-    assert (tmp_path / "page" / "report.html").exists()
+    assert run("report lfbayes-results -o page")[0] == 0
+    assert all(name in (tmp_path / "page" / "comparison.tex").read_text() for name in ("pde", "ple"))
+
+
+def test_version(run):
+    assert run("--version")[:2] == (0, f"{version('lfbayes')}\n")
+
+
+def test_a_failed_fit_is_listed_with_its_cause(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "nutpie", None)
+    run("simulate slaus2024 --set log_phi_star=-6")
+    code, out, _ = run("fit lfbayes-mock -m static,flexible --workers 1")
+    assert code == 1
+    assert "static: fitted" in out
+    assert "flexible: failed, InputError: NUTS needs nutpie" in out
 
 
 def test_calibrate(run, tmp_path):
@@ -57,6 +71,7 @@ def test_calibrate(run, tmp_path):
     [
         ("fit nowhere.toml", "nowhere.toml"),
         ("fit slaus2024", "no catalogue"),
+        ("fit 3crr", 'surveys = ["3crr.toml"]'),
         ("fit slaus2024 -m lddee", "Did you mean 'ldde'"),
         ("fit slaus2024 -m pde -p alpha=wide", "Cannot read"),
         ("simulate slaus2024 -m pde", "No value is given"),

@@ -79,11 +79,11 @@ def test_a_users_page_is_never_overwritten(tmp_path):
 
 
 def test_tables_survive_awkward_text(tmp_path):
-    table = Table({"name": ['say "x", 5%', "[1] \\a--b"], "value": [-1.5e-7, np.nan]})
+    table = Table({"name": ['say "x", 5%', "[1] \\a--b Δλ"], "value": [-1.5e-7, np.nan]})
     table["value"].format = ".1e"
     files = Tabled("t", "", "", table).files
     assert r"5\% & $-1.5\times 10^{-7}$" in files["t.tex"].decode()
-    assert r"{[}1{]} \textbackslash{}a-{}-b" in files["t.tex"].decode()
+    assert r"{[}1{]} \textbackslash{}a-{}-b $\Delta$$\lambda$" in files["t.tex"].decode()
     read = Table.read(files["t.ecsv"].decode(), format="ascii.ecsv")
     assert list(read["name"]) == list(table["name"])
     np.testing.assert_array_equal(read["value"], table["value"])

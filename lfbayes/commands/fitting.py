@@ -66,11 +66,11 @@ def _fit_and_rank(sample: Any, models: Any, **options: Any) -> dict[str, Any]:
     ranked = {name: result for name, result in results.items() if result.attrs["sampler"] == "smc"}
     if ranked:
         print(_ranking(lfb.compare(ranked)), end="\n\n")
-    for _, row in done.table.iterrows():
-        unranked = " (sampled by NUTS, which gives no evidence)" * (
-            row["model"] in results.keys() - ranked.keys()
+    for row in done.table.itertuples():
+        unranked = (
+            " (sampled by NUTS, which gives no evidence)" if row.model in results.keys() - ranked else ""
         )
-        print(f"{row['model']}: {row['status']}, {row['path'] or row['problem']}{unranked}")
+        print(f"{row.model}: {row.status}, {row.path if row.model in results else row.problem}{unranked}")
     if len(results) < len(done.table):
         raise typer.Exit(1)
     return results

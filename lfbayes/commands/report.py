@@ -10,13 +10,14 @@ app = typer.Typer()
 
 @app.command()
 def report(
-    results: Annotated[list[Path], typer.Argument(help="Result files, as lfbayes.save writes them.")],
+    results: Annotated[list[Path], typer.Argument(help="Result files, or folders of them.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path("report"),
 ) -> None:
     """Write an HTML report, with its figures as PDF and its tables as LaTeX and ECSV."""
     from lfbayes.inference.storage import load
     from lfbayes.reporting.page import report as write_report
 
+    results = [file for path in results for file in (sorted(path.glob("*.nc")) or [path])]
     # The files' names label the results, as two may hold the same model. Alike names keep their folders.
     distinct = len({path.stem for path in results}) == len(results)
     named = {path.stem if distinct else str(path): load(path) for path in results}

@@ -33,9 +33,7 @@ def run_nuts(
     try:
         import nutpie
     except ImportError:
-        raise InputError(
-            "NUTS needs nutpie. Install lfbayes with its extra 'nuts', or install nutpie."
-        ) from None
+        raise InputError("NUTS needs nutpie. Install it with: pip install nutpie") from None
 
     likelihood = coordinates.likelihood
     quadrature = Quadrature(likelihood, free_form_grid(likelihood))

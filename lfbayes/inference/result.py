@@ -45,7 +45,8 @@ def assemble(built: pm.Model, outcome: Outcome, settings: dict[str, Any]) -> Res
         "sources": len(sample),
     }
     draws = {name: np.arange(settings[f"{name}s"]) for name in ("chain", "draw")}
-    posterior = _labelled(built, outcome.draws, draws)
+    order = [name for name in dict.fromkeys([*parameters.priors, *outcome.draws]) if name in outcome.draws]
+    posterior = _labelled(built, {name: outcome.draws[name] for name in order}, draws)
     for name, prior in parameters.priors.items():
         if name in posterior:
             posterior[name].attrs["prior"] = str(prior)

@@ -11,9 +11,12 @@ from lfbayes.models.formula import Formula, Tensor, Values
 from lfbayes.models.priors import Prior, Uniform
 from lfbayes.numerics import LN10, Array, Range
 
-KNOTS = (24, 10)
+KNOTS = (32, 10)
 # The prior's scale for a plane, which no roughness penalises, in the units of orthonormal coefficients.
 _PLANE_SCALE = 200.0
+# Luminosity functions have knees and breaks, which a penalty on second differences would round off too
+# confidently. This power of it is a penalty on differences of order 1.5.
+_POWER_IN_L = 0.75
 
 
 def surface(knots: tuple[int, int], log_l_range: Range, z_range: Range) -> Formula:
@@ -38,12 +41,13 @@ def _bending_modes(count: int) -> tuple[Array, Array]:
     """The eigenvalues and eigenvectors of the sum of squared second differences."""
     differences = np.diff(np.eye(count), 2, axis=0)
     energies, modes = np.linalg.eigh(differences.T @ differences)
-    return np.maximum(energies, 0), modes
+    energies[:2] = 0  # a straight line, but for rounding
+    return energies, modes
 
 
 @dataclass(frozen=True)
 class Smooth(Prior):
-    """Coefficients whose second differences along each axis are Gaussian, with a free log10 scale."""
+    """Coefficients whose bending along each axis is Gaussian, with a free log10 scale."""
 
     roughness_l: str = "log_roughness_l"
     roughness_z: str = "log_roughness_z"
@@ -59,12 +63,12 @@ class Smooth(Prior):
         coords = pm.modelcontext(None).coords
         (energy_l, modes_l), (energy_z, modes_z) = (_bending_modes(len(coords[dim])) for dim in dims[-2:])
         stiff_l, stiff_z = (pt.exp(-2 * LN10 * earlier[key])[..., None, None] for key in self.needs)
-        precision = energy_l[:, None] * stiff_l + energy_z * stiff_z + _PLANE_SCALE**-2
+        precision = energy_l[:, None] ** _POWER_IN_L * stiff_l + energy_z * stiff_z + _PLANE_SCALE**-2
         amplitudes = pm.Normal(f"{name}_modes", 0, precision**-0.5, dims=dims)
         return pm.Deterministic(name, modes_l @ amplitudes @ modes_z.T - 7, dims=dims)
 
     def __str__(self) -> str:
-        return f"smooth, with second differences of 10^{self.roughness_l} and 10^{self.roughness_z} dex"
+        return f"smooth, with a roughness of 10^{self.roughness_l} and 10^{self.roughness_z} dex"
 
 
 PRIORS: dict[str, Prior] = {

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 
 from lfbayes.errors import InputError, unknown
-from lfbayes.inference.result import Result, checked, model_of
+from lfbayes.inference.result import Result, checked
 from lfbayes.numerics import Array
 from lfbayes.plots import style
 
@@ -69,16 +69,10 @@ def corner(result: Result, parameters: Sequence[str] | None = None, *, axes: Any
     return np.asarray(axes)
 
 
-def sampled_parameters(result: Result) -> list[str]:
-    """The names in a posterior: the model's in its own order, and then the others."""
-    sampled = result["posterior"].data_vars
-    return [name for name in dict.fromkeys([*model_of(result).priors, *map(str, sampled)]) if name in sampled]
-
-
 def scalar_parameters(result: Result) -> list[str]:
-    """Those that are one number, or one for each group."""
-    scalar = {"chain", "draw", "group"}
-    return [name for name in sampled_parameters(result) if set(result["posterior"][name].dims) <= scalar]
+    """The variables of a posterior that are one number, or one for each group."""
+    variables = result["posterior"].data_vars.items()
+    return [str(name) for name, own in variables if set(own.dims) <= {"chain", "draw", "group"}]
 
 
 def _interval(draws: Array) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +12,15 @@ import matplotlib.pyplot as plt
 import numpy as np
 from astropy.table import Table
 
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return f"$\\{name.title() if letter.isupper() else name}$"
+
+
 _LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
+    {letter: _greek(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"}
+    | {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # these would be read as options of \\
     | {
         "\\": r"\textbackslash{}",
@@ -24,8 +32,9 @@ _LATEX = str.maketrans(
         "\n": " ",
         "≥": r"$\geq$",
         "−": "$-$",
-        "σ": r"$\sigma$",
-        "α": r"$\alpha$",
+        "≤": r"$\leq$",
+        "☉": r"$\odot$",
+        "⊙": r"$\odot$",
         "≈": r"$\approx$",
         "𝓛": r"$\mathcal{L}$",
         "\N{COMBINING CIRCUMFLEX ACCENT}": "-hat",

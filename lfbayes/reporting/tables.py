@@ -11,7 +11,6 @@ from astropy.table import Table
 from lfbayes.derived.notation import Notation
 from lfbayes.inference.result import Result, model_of, other_priors_of
 from lfbayes.models.priors import Fixed
-from lfbayes.plots.posterior import sampled_parameters
 from lfbayes.reporting.formats import Tabled
 from lfbayes.surveys.bands import Band, Radio, XRay
 from lfbayes.surveys.redshifts import Kind
@@ -115,7 +114,7 @@ def parameters(results: Mapping[str, Result]) -> Tabled:
     rows = []
     for model, result in results.items():
         priors = model_of(result).priors | other_priors_of(result)
-        for name in sampled_parameters(result):
+        for name in map(str, result["posterior"].data_vars):
             own = result["posterior"][name].transpose("chain", "draw", ...)
             if len(set(own.dims[2:]) - {"group"}) > 1:
                 continue

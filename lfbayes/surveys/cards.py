@@ -139,7 +139,11 @@ def _is_section(catalogue: Any) -> bool:
 def _sample_parts(path: Path, changes: Keys) -> tuple[list[Survey], Keys]:
     keys = load_toml(path)
     if "surveys" not in keys and "band" in keys:
-        raise InputError("It describes one survey. List it under `surveys` in a sample card, with z_range.")
+        raise InputError(
+            "It describes one survey, and a fit also needs ranges. Write a sample card, such as:\n"
+            f'  surveys = ["{path.name}"]\n  z_range = [0.01, 4]\n'
+            "  log_l_range = [21, 30]  # or magnitude_range"
+        )
     by_name = dict(changes.pop("surveys")) if isinstance(changes.get("surveys"), Mapping) else {}
     keys = _merged({"name": path.stem} | _anchored(keys, path.parent), _anchored(changes, Path()))
     as_given = {key: keys.pop(key) for key in ("surveys", "cosmology") if key in keys}

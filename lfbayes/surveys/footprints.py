@@ -229,7 +229,7 @@ def _moc_class() -> Any:
     try:
         from mocpy import MOC
     except ImportError:
-        raise InputError("A MOC footprint needs mocpy. Install it with: pip install 'lfbayes[moc]'") from None
+        raise InputError("A MOC footprint needs mocpy. Install lfbayes with its extra 'moc'.") from None
     return MOC
 
 

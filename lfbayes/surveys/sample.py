@@ -242,7 +242,7 @@ class Sample:
         ranges = ", ".join(
             f"{name} {value}" for name, value in self.settings.items() if name.endswith("range")
         )
-        table = "\n".join(self.accounting.pformat(max_lines=-1, max_width=-1, align="<"))
+        table = "\n".join(self.accounting.pformat(max_lines=-1, max_width=-1, align=["<", "<", ">"]))
         return f"Sample {self.name!r}: {len(self):,} sources, {ranges}\n{table}"
 
 

@@ -63,11 +63,16 @@ def draft_card(table_path: Path, card_folder: Path) -> str:
     columns = {name: as_found(tidy(table[name])) for name in table.colnames}
     guesses = {role: _named_like(role, columns) for role in _USUAL_NAMES}
     in_flux_units = [name for name, column in columns.items() if _flux_kind(column) and name[:2] != "e_"]
-    flux = guesses["flux"] or next(iter(in_flux_units), None)
-    kind = (_flux_kind(columns[flux]) or "radio") if flux else "optical" if guesses["magnitude"] else "radio"
+    candidates = [guesses["flux"]] if guesses["flux"] else in_flux_units
+    flux = candidates[0] if len(candidates) == 1 else None  # only the user knows which one selected
+    kind = "optical" if guesses["magnitude"] else "radio"
+    if candidates:
+        kind = _flux_kind(columns[candidates[0]]) or "radio"
 
     observable = ("magnitude", guesses["magnitude"]) if kind == "optical" else ("flux", flux)
     lines = [_mapping(*observable, columns), _mapping("z", guesses["z"], columns)]
+    if len(candidates) > 1:
+        lines[0] = f'flux = {{ column = "?" }}  # one of {", ".join(map(_quoted, candidates))}'
     if guesses["ra"] and guesses["dec"]:
         lines += [_mapping(role, guesses[role], columns) for role in ("ra", "dec")]
     if guesses["id"]:
