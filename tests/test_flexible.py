@@ -80,3 +80,5 @@ def test_chains_start_near_each_groups_own_surface(shared):
     found = coordinates.likelihood.parameters.model.formula(values, log_l, z) / np.log(10)
     truth = np.log10(sadler(log_l, z)) + (amplitudes - amplitudes[0])[: len(found), None, None]
     np.testing.assert_allclose(found, truth, atol=0.12)
+    # The truth is a power of 1+z times a function that bends in luminosity.
+    assert np.all(start["log_roughness_z"] < start["log_roughness_l"])

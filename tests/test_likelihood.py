@@ -100,6 +100,15 @@ def logp_and_slope(built, values, mode=None):
     return value, dict(zip(names, slopes, strict=True))
 
 
+def test_an_ordered_pair_compiles_without_a_warning():
+    built = remove_value_transforms(lfb.build_model(composite(), "ldde"))
+    density = built.compile_fn(
+        built.logp([built["p1"], built["p2"]]),
+        inputs=[built.rvs_to_values[built[name]] for name in ("p1", "p2")],
+    )
+    assert density({"p1": 5.0, "p2": -1.0}) == pytest.approx(np.log(2 / 25**2))
+
+
 @pytest.mark.parametrize(("model", "mode"), [("ldde", None), ("willott01", "FAST_COMPILE")])
 def test_the_pymc_graph_is_the_exact_likelihood(model, mode):
     best = ANSWERS[model]["mean"]

@@ -21,7 +21,7 @@ from lfbayes.numerics import Array
 _TOLERANCE = 0.1
 _CHECKED = 48
 _ATTEMPTS = 4
-_SHORTEST_CHAIN = 2000  # below which the largest R̂ of hundreds passes 1.01 by chance
+_SHORTEST_CHAIN = 1000
 _MOST_DIVERGENT = 0.005
 _INPUT = "likelihood input {}"
 
@@ -42,7 +42,8 @@ def run_nuts(
     # Learning a low-rank metric is slow in hundreds of dimensions, and whitened modes need none.
     settings = {"adaptation": "diag", "tune": 300} if transforms else {"adaptation": "low_rank", "tune": 600}
     settings |= {"chains": chains, "target_accept": 0.85, "progress_bar": progress, "save_warmup": False}
-    thinning, compiled = -(-_SHORTEST_CHAIN // draws), None
+    shortest = _SHORTEST_CHAIN * (2 if transforms else 1)  # a surface's smoothness mixes slowly
+    thinning, compiled = -(-shortest // draws), None
     for _ in range(_ATTEMPTS):
         if compiled is None:
             compiled = nutpie.compile_pymc_model(_on_grid(model, quadrature), initial_points=start)
@@ -55,7 +56,7 @@ def run_nuts(
             quadrature, compiled = _finer(quadrature, values, found["quadrature_scatter"]), None
         elif found["divergent_share"] >= _MOST_DIVERGENT and settings["target_accept"] != 0.99:
             settings["target_accept"] = 0.99
-        elif not found["r_hat"] < 1.01 and draws * thinning < 3 * _SHORTEST_CHAIN:
+        elif not found["r_hat"] < 1.01 and draws * thinning < 3 * shortest:
             thinning *= 3
         else:
             break

@@ -163,4 +163,4 @@ class _Laplace:
             occam = np.linalg.slogdet(total)[1].sum() - np.log(precision).sum()
             return float(0.5 * (own @ own + occam - np.sum(pull * np.linalg.solve(total, pull))))
 
-        return placed(minimize(misfit, x[scales], method="Nelder-Mead", tol=0.05).x) if len(scales) else x
+        return placed(minimize(misfit, x[scales], method="Powell", tol=1e-4).x) if len(scales) else x

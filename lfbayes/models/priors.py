@@ -80,7 +80,8 @@ class Larger(Uniform):
 
     def declare(self, name: str, earlier: Values, dims: tuple[str, ...]) -> Tensor:
         lower, upper = np.array(self.bounds, float)
-        return pm.Triangular(name, lower=lower, c=upper, upper=upper, dims=dims or None)
+        peak = np.nextafter(upper, lower)  # with the peak on the edge, PyMC's density divides by zero
+        return pm.Triangular(name, lower=lower, c=peak, upper=upper, dims=dims or None)
 
     def __str__(self) -> str:
         return f"the larger of two draws from {super().__str__()}"
