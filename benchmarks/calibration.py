@@ -28,7 +28,7 @@ def cases():
     photo_z = lfb.MockRedshifts(photometric=0.7, scatter=0.1, outliers=0.1)
     return {
         **{model: (everything, model, {}) for model in lfb.PAPER_MODELS},
-        "photo-z": (everything, "ple", {"redshifts": photo_z, "mocks": 100, "sources": (30, 2000)}),
+        "photo-z": (everything, "ple", {"redshifts": photo_z, "sources": (30, 2000)}),
         "30-sources": (everything, "ple", {"mocks": 100, "sources": (25, 35)}),
         "one-shallow-survey": (shallow, "ple", {"mocks": 100, "sources": (30, 1000)}),
         "on-an-edge": (everything, "ple", {"mocks": 100, "priors": narrow}),

@@ -2,6 +2,7 @@
 
 import astropy.units as u
 import numpy as np
+import pymc as pm
 import pytensor
 import pytest
 from astropy.cosmology import Planck18
@@ -12,6 +13,7 @@ from scipy.integrate import dblquad
 
 import lfbayes as lfb
 from lfbayes.likelihood.grid import Axis, Grid
+from lfbayes.models.priors import Larger
 from tests.builders import sample, survey, tiers
 from tests.composite import ANSWERS, composite
 from tests.independent import SADLER, expected, luminosity, sadler
@@ -100,13 +102,12 @@ def logp_and_slope(built, values, mode=None):
     return value, dict(zip(names, slopes, strict=True))
 
 
-def test_an_ordered_pair_compiles_without_a_warning():
-    built = remove_value_transforms(lfb.build_model(composite(), "ldde"))
-    density = built.compile_fn(
-        built.logp([built["p1"], built["p2"]]),
-        inputs=[built.rvs_to_values[built[name]] for name in ("p1", "p2")],
-    )
-    assert density({"p1": 5.0, "p2": -1.0}) == pytest.approx(np.log(2 / 25**2))
+def test_an_ordered_pair_has_a_gradient_and_compiles_without_a_warning(recwarn):
+    with pm.Model() as built:
+        Larger(-10, 15).declare("p1", {}, ())
+    # In PyMC's logit coordinate the density is 2 q · q (1 − q), whose log has the slope 2 − 3 q.
+    assert built.compile_dlogp()({"p1_interval__": np.array(0.0)}) == pytest.approx(0.5)
+    assert not [caught for caught in recwarn if caught.category is RuntimeWarning]
 
 
 @pytest.mark.parametrize(("model", "mode"), [("ldde", None), ("willott01", "FAST_COMPILE")])
