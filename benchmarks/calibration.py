@@ -42,6 +42,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", choices=[*known, []], metavar="CASE", help=", ".join(known))
     parser.add_argument("--out", type=Path, default=Path("lfbayes-calibration"))
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     options.out.mkdir(exist_ok=True)
@@ -49,7 +50,9 @@ def main():
     print("|---|---|---|---|---|---|---|---|")
     for name in options.cases or known:
         sample, model, settings = known[name]
-        found = lfb.calibrate(sample, model, seed=1, draws=1000, workers=options.workers, **settings)
+        found = lfb.calibrate(
+            sample, model, seed=options.seed, draws=1000, workers=options.workers, **settings
+        )
         found.to_netcdf(options.out / f"{name}.nc")
         coverage = " | ".join(f"{level:.3f}" for level in found["coverage"].mean("parameter").values)
         smallest = min(found["p_uniform"].min(), found["p_coverage"].min()).item()

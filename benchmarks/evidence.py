@@ -40,14 +40,15 @@ def against_reference(job):
     ]
 
 
-def seeds(workers):
+def seeds(options):
     """Twenty seeds of each model on the reference problem."""
     print(
         "| model | worst ln Z | scatter | reported | worst maximum | worst mean | worst sd | fewest draws |"
     )
     print("|---|---|---|---|---|---|---|---|")
-    for model in lfb.PAPER_MODELS:
-        runs = np.array(list(outcomes(against_reference, [(model, seed) for seed in range(20)], workers)))
+    for model in options.models:
+        jobs = [(model, seed) for seed in range(20)]
+        runs = np.array(list(outcomes(against_reference, jobs, options.workers)))
         worst = abs(runs).max(axis=0)
         errors = f"{worst[0]:.3f} | {runs[:, 0].std(ddof=1):.4f} | {runs[:, 1].mean():.4f}"
         posterior = f"{worst[2]:.3f} | {worst[3]:.3f} | {worst[4]:.1%} | {runs[:, 5].min():.0f}"
@@ -57,28 +58,34 @@ def seeds(workers):
 def shortfall(job):
     truth, mock = job
     found = {model: log_evidence(quick_fit(mock, model, draws=400)) for model in lfb.PAPER_MODELS}
-    return max(found.values()) - found[truth]
+    winner = max(found, key=found.get)
+    return found[winner] - found[truth], winner
 
 
-def ranking(workers):
-    """Ten mocks from each model's default prior, each fitted by all seven."""
-    print("| true model | first | within 2 of the first | largest shortfall |\n|---|---|---|---|")
-    for model in lfb.PAPER_MODELS:
-        mocks = prior_mocks(
-            composite(1), Parameters(composite(1), model), 10, (300, 10_000), np.random.default_rng(2)
-        )
-        gaps = np.array(list(outcomes(shortfall, [(model, mock) for mock, _ in mocks], workers)))
-        print(f"| {model} | {np.sum(gaps == 0)} | {np.sum(gaps <= 2)} | {gaps.max():.1f} |", flush=True)
+def ranking(options):
+    """Mocks from each model's default prior, each fitted by all seven."""
+    print(
+        "| true model | mocks | first | within 2 of the first | the others lose to |\n|---|---|---|---|---|"
+    )
+    for model in options.models:
+        parameters, rng = Parameters(composite(1), model), np.random.default_rng(2)
+        mocks = prior_mocks(composite(1), parameters, options.mocks, (300, 10_000), rng)
+        found = list(outcomes(shortfall, [(model, mock) for mock, _ in mocks], options.workers))
+        gaps = np.array([gap for gap, _ in found])
+        losses = ", ".join(f"{winner} by {gap:.1f}" for gap, winner in found if gap > 2)
+        print(f"| {model} | {len(gaps)} | {np.sum(gaps == 0)} | {np.sum(gaps <= 2)} | {losses} |", flush=True)
 
 
 def main():
     parts = {"seeds": seeds, "ranking": ranking}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[*parts, []])
+    parser.add_argument("--models", nargs="+", default=lfb.PAPER_MODELS, choices=lfb.PAPER_MODELS)
+    parser.add_argument("--mocks", type=int, default=10, help="of each model, for the ranking")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     for part in options.parts or parts:
-        parts[part](options.workers)
+        parts[part](options)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,12 @@ def run_smc(
     plain, poisson = np.vstack([drawn.plain[chosen], best]), np.append(drawn.poisson[chosen], highest)
     variables = target.coordinates.variables(plain, poisson)
     offset_error = diagnostics["quadrature_scatter"] / np.sqrt(_CHECKED)
-    errors = [drawn.log_evidence_error, offset_error, diagnostics["quadrature_error"]]
+    errors = [
+        drawn.log_evidence_error,
+        offset_error,
+        diagnostics["quadrature_error"],
+        diagnostics["integral_error"],
+    ]
     return Outcome(
         draws={
             name: value[:-1].reshape(chains, draws, *value.shape[1:]) for name, value in variables.items()
@@ -104,6 +109,7 @@ def _sample(
         "quadrature_offset": log_sum(misfit) - np.log(len(misfit)),
         "quadrature_scatter": np.std(misfit),
         "quadrature_error": error,
+        "integral_error": target.integral_error(drawn.plain[np.argsort(drawn.shares)[-2:]]),
     }
     return drawn, target.evaluate(others).plain, diagnostics
 

@@ -89,6 +89,17 @@ class Target:
             log_likelihood=_possible(self.coordinates.weights(plain, found.log_likelihood)[0])
         )
 
+    def integral_error(self, plain: Array) -> float:
+        """The error of the sources' own integrals in `exact`. Twice the fineness has 1/16 the error."""
+        likelihood, values = self.quadrature.likelihood, self.coordinates.inputs(plain)
+        if not likelihood.has_integrals:
+            return 0.0
+        coarse, fine = (
+            Quadrature(own, self.quadrature.grid, direct=True)(values, len(plain))[0]
+            for own in (likelihood, likelihood.finer)
+        )
+        return float(abs(fine - coarse).mean() / 15)
+
     def refine(self, plain: Array, tolerance: float) -> bool:
         """Make the error in ln 𝓛 vary by less than the tolerance over the points. Says if that was new."""
         old, values = self.quadrature, self.coordinates.inputs(plain)

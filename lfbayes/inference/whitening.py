@@ -15,7 +15,7 @@ from lfbayes.inference.coordinates import Coordinates, inputs_of
 from lfbayes.likelihood.backends import ARRAYS
 from lfbayes.likelihood.blocks import View
 from lfbayes.likelihood.grid import Grid
-from lfbayes.likelihood.uncertain import Proxies
+from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.models.formula import Tensor
 from lfbayes.numerics import Array
 from lfbayes.surveys.sample import groups_of
@@ -81,8 +81,9 @@ def whiten(coordinates: Coordinates, grid: Grid) -> tuple[dict[Tensor, Whitening
     return transforms, {rv.name: values[rv.name][0] for rv in coordinates.model.free_RVs if transforms}
 
 
-def _all_points(grid: Grid, exact: Array, proxies: list[Proxies]) -> Array:
-    return sum((grid.project(own.log_l, own.z, own.weight) for own in proxies), exact)
+def _source_weights(likelihood: Likelihood, group: int, grid: Grid) -> Array:
+    uncertain = (grid.project(own.log_l, own.z, own.weight) for own in likelihood.proxies(group))
+    return sum(uncertain, likelihood.exact_weights(group, grid))
 
 
 class _Laplace:
@@ -94,8 +95,8 @@ class _Laplace:
         self._sigma = coordinates.batched([rv.owner.inputs[-1] * pt.ones_like(rv)])
         likelihood = coordinates.likelihood
         self.exposure = np.maximum(likelihood.typical_exposure(grid), 0)
-        sources = (likelihood.sources_of(group, grid) for group in range(len(groups_of(likelihood.sample))))
-        self.points = np.array([_all_points(grid, *own) for own in sources])
+        groups = range(len(groups_of(likelihood.sample)))
+        self.points = np.array([_source_weights(likelihood, group, grid) for group in groups])
 
     def fit(self, x: Array) -> tuple[Whitening, Array]:
         """The transform, and `x` moved to the Gaussian's centre."""

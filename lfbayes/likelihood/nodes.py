@@ -36,6 +36,13 @@ class Nodes:
         """The sum of the values over each integral's points."""
         return np.bincount(self.owner, values, self.count)
 
+    def shares(self, log_phi: Array) -> Array:
+        """Each point's share of its integral, given ln φ at the points along the last axis."""
+        first, log_phi = self.starts[:-1], np.nan_to_num(log_phi, neginf=-1e300, posinf=1e300)
+        highest = np.maximum.reduceat(log_phi, first, axis=-1)[..., self.owner]
+        terms = self.weight * np.exp(np.maximum(log_phi - highest, -300))
+        return np.asarray(terms / np.add.reduceat(terms, first, axis=-1)[..., self.owner])
+
     def scaled(self, factors: Array) -> "Nodes":
         """Each integral times a factor."""
         return Nodes(self.count, self.owner, self.log_l, self.z, self.weight * factors[self.owner])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lfbayes.likelihood.backends import Arrays
+from lfbayes.likelihood.backends import ARRAYS, Arrays
 from lfbayes.likelihood.blocks import Block, View, gather
 from lfbayes.likelihood.exposure import Exposure
 from lfbayes.likelihood.grid import Grid
@@ -57,11 +57,22 @@ class Likelihood:
         """Weights for Λ that ignore the nuisance parameters: enough to judge a grid or to guide a sampler."""
         return np.sum([own.weights(grid) for own in self._typical_exposures], axis=0)
 
-    def sources_of(self, group: int, grid: Grid) -> tuple[Array, list[Proxies]]:
-        """The weights of a group's exact sources on a grid, and stand-ins for its uncertain ones."""
-        blocks = [block for view, block in self.blocks.items() if view.group == group]
-        points = np.sum([grid.project(*block.exact) for block in blocks], axis=0)
-        return points, [own.proxies for block in blocks for own in block.uncertain]
+    def exact_weights(self, group: int, grid: Grid) -> Array:
+        """The weights of a group's exact sources."""
+        return np.sum([grid.project(*block.exact) for block in self._blocks_of(group)], axis=0)
+
+    def proxies(self, group: int, values: Values | None = None) -> list[Proxies]:
+        """Stand-ins for a group's uncertain sources, guided by the first of any draws."""
+        first = {name: value[:1] for name, value in (values or {}).items()}
+
+        def guide(log_l: Array, z: Array) -> Array:
+            return np.ravel(self.log_phi(View(group), first, ARRAYS, log_l[None], z[None]))
+
+        uncertain = [own for block in self._blocks_of(group) for own in block.uncertain]
+        return [own.proxies(guide if values else None) for own in uncertain]
+
+    def _blocks_of(self, group: int) -> list[Block]:
+        return [block for view, block in self.blocks.items() if view.group == group]
 
     @cached_property
     def finer(self) -> "Likelihood":

@@ -12,6 +12,7 @@ from lfbayes.likelihood.grid import ORDER, Axis, Grid
 from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.quadrature import Quadrature
 from lfbayes.likelihood.rows import TILT
+from lfbayes.likelihood.uncertain import Proxies
 from lfbayes.models.formula import Values
 from lfbayes.numerics import Array, batches, subdivide
 from lfbayes.surveys.selection import RedshiftWindows
@@ -97,8 +98,10 @@ def refined(
         direct: Only Λ goes through the grid.
         centred: An error that is the same for all draws does not count.
     """
+    groups = {view.group for view in likelihood.blocks}
+    proxies = {group: [] if direct else likelihood.proxies(group, values) for group in groups}
     while True:
-        errors = _panel_errors(likelihood, grid, values, draws, direct)
+        errors = _panel_errors(likelihood, grid, values, draws, proxies, direct)
         errors = errors[np.isfinite(errors).all(axis=1)]
         if not len(errors):
             return grid, 0.0
@@ -113,22 +116,29 @@ def refined(
         grid = Grid(grid.luminosity.split(along_l), grid.stretch.split(along_z))
 
 
-def _panel_errors(likelihood: Likelihood, grid: Grid, values: Values, draws: int, direct: bool) -> Array:
+def _panel_errors(
+    likelihood: Likelihood,
+    grid: Grid,
+    values: Values,
+    draws: int,
+    proxies: dict[int, list[Proxies]],
+    direct: bool,
+) -> Array:
     """What each panel adds to the error in ln 𝓛, as (draw, panels in log L and then in z)."""
     fine = grid.split()
     errors = np.zeros((draws, grid.luminosity.panels + grid.stretch.panels))
     exposure = likelihood.typical_exposure(fine)
-    for group in {view.group for view in likelihood.blocks}:
-        points, proxies = (np.zeros(fine.size), []) if direct else likelihood.sources_of(group, fine)
-        matrices = {own: fine.matrix(own.log_l, own.z) for own in proxies}
+    for group, uncertain in proxies.items():
+        points = np.zeros(fine.size) if direct else likelihood.exact_weights(group, fine)
+        matrices = {own: fine.matrix(own.log_l, own.z) for own in uncertain}
         for part, batch in batches(values, draws, 100_000 / fine.size):
             log_phi = partial(likelihood.log_phi, View(group), batch, ARRAYS)
             with np.errstate(all="ignore"):
                 # Each draw places the sources anew: a φ may be badly interpolated where it puts none.
-                placed = (
-                    own.under(log_phi(own.log_l[None], own.z[None])[:, 0]) @ matrices[own] for own in proxies
-                )
-                errors[part] += _compare(log_phi, grid, fine, points, sum(placed, np.zeros(1)), exposure)
+                placed = np.zeros(1)
+                for own, matrix in matrices.items():
+                    placed = placed + own.under(log_phi(own.log_l[None], own.z[None])[:, 0]) @ matrix
+                errors[part] += _compare(log_phi, grid, fine, points, placed, exposure)
     return errors
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,12 @@ from lfbayes.surveys.field import Field
 from lfbayes.surveys.redshifts import gaussian_density
 
 _MOST_PROXIES = 20_000
+_PROXIES_EACH = 20
 _MOST_WIDE = 1200
 _NARROW = 0.12  # dex
+
+# ln φ at points (log_l, z).
+type Guide = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +69,20 @@ class Uncertain:
         exponent = pull * pull * (-0.5 / scatter**2) - xp.log(np.sqrt(2 * np.pi) * scatter)
         return xp.exp(exponent) * (1 / (1 + z))
 
-    @cached_property
-    def proxies(self) -> "Proxies":
-        """A few points that show where these sources probably lie."""
-        nodes = _typical_posterior(self._at_fiducial())
-        total = np.cumsum(nodes.weight)
-        count = min(20 * nodes.count, _MOST_PROXIES)
+    def proxies(self, log_phi: Guide | None = None) -> "Proxies":
+        """A few points that show where these sources probably lie, under a typical φ or one that is known."""
+        nodes = self._at_fiducial()
+        if nodes.count > _MOST_PROXIES:
+            nodes = nodes.only(np.linspace(0, nodes.count - 1, _MOST_PROXIES).astype(int))
+        count = min(_PROXIES_EACH * nodes.count, _MOST_PROXIES)
+        # With many points a source can be weighed again for any φ, and the typical one spreads them best.
+        guide = _typical if log_phi is None or count == _PROXIES_EACH * nodes.count else log_phi
+        total = np.cumsum(_posterior(nodes, guide).weight)
         positions = np.searchsorted(total, (np.arange(count) + 0.5) * total[-1] / count)
         chosen, repeats = np.unique(positions, return_counts=True)
         owner = np.unique(nodes.owner[chosen], return_inverse=True)[1]
-        weight = repeats * nodes.count / count
-        return Proxies(owner[-1] + 1, owner, nodes.log_l[chosen], nodes.z[chosen], weight)
+        log_l, z = nodes.log_l[chosen], nodes.z[chosen]
+        return Proxies(owner[-1] + 1, owner, log_l, z, repeats * len(self.rows) / count, guide(log_l, z))
 
     def simplified(self, total: int) -> tuple[Nodes, "Uncertain"]:
         """A cheap likeness at the fiducial photo-z settings.
@@ -85,7 +91,7 @@ class Uncertain:
         the wide ones, a thousand or so in a sample of `total` uncertain sources stand for all.
         """
         nodes = self._at_fiducial()
-        typical = _typical_posterior(nodes)
+        typical = _posterior(nodes, _typical)
         mean = typical.sum(typical.weight * typical.log_l)
         variance = typical.sum(typical.weight * (typical.log_l - mean[typical.owner]) ** 2)
         narrow = variance < _NARROW**2
@@ -110,20 +116,25 @@ class Uncertain:
         return nodes.scaled(1 - share).joined(self.stray.scaled(share))
 
 
+@dataclass(frozen=True, eq=False)
 class Proxies(Nodes):
-    """Points drawn from sources' posteriors under a typical φ ∝ 1/L, whose weights count sources."""
+    """Points drawn from sources' posteriors under a φ whose ln there is `guide`. Weights count sources."""
+
+    guide: Array
 
     def under(self, log_phi: Array) -> Array:
         """The weights (draw, point) under other φ, given its ln at the points."""
-        first, gain = self.starts[:-1], np.nan_to_num(log_phi + LN10 * self.log_l, nan=0)
-        shares = self.weight * np.exp(gain - np.maximum.reduceat(gain, first, axis=1)[:, self.owner])
-        return shares * (self.sum(self.weight) / np.add.reduceat(shares, first, axis=1))[:, self.owner]
+        return self.shares(log_phi - self.guide) * self.sum(self.weight)[self.owner]
 
 
-def _typical_posterior(nodes: Nodes) -> Nodes:
-    """The nodes weighted by their chance under a typical φ ∝ 1/L."""
-    weighted = replace(nodes, weight=nodes.weight * np.exp(-LN10 * (nodes.log_l - nodes.log_l.min())))
-    return weighted.scaled(1 / weighted.sum(weighted.weight))
+def _typical(log_l: Array, z: Array) -> Array:
+    """ln of φ ∝ 1/L."""
+    return -LN10 * log_l
+
+
+def _posterior(nodes: Nodes, log_phi: Guide) -> Nodes:
+    """The nodes weighted by their chance under a φ."""
+    return replace(nodes, weight=nodes.shares(log_phi(nodes.log_l, nodes.z)))
 
 
 def fiducial_settings(field: Field) -> dict[str, Array]:

@@ -1,0 +1,42 @@
+"""How finely uncertain sources are resolved, and what error that leaves."""
+
+import numpy as np
+import pytest
+
+import lfbayes as lfb
+from lfbayes.inference.coordinates import Coordinates
+from lfbayes.inference.target import Target
+from lfbayes.likelihood.parameters import Parameters
+from lfbayes.likelihood.poisson import Likelihood
+from lfbayes.likelihood.quadrature import Quadrature
+from lfbayes.likelihood.refinement import even_grid, refined
+from tests.composite import composite
+
+
+def steep_photo_z_mock(sources):
+    """φ falls by hundreds of e-folds over the redshifts that an outlier could have."""
+    truth = {"log_phi_star": -4.45 + np.log10(sources / 600), "log_l_star": 22.84, "alpha": 2.65}
+    truth |= {"sigma": 0.54, "alpha_l": -3.36}
+    redshifts = lfb.MockRedshifts(0.7, 0.1, outliers=0.1)
+    return lfb.simulate(composite(1), "ple", truth, seed=1, redshifts=redshifts), truth
+
+
+@pytest.mark.parametrize("sources", [100, 8000])
+def test_a_grid_is_not_refined_where_phi_puts_no_source(sources):
+    mock, truth = steep_photo_z_mock(sources)
+    likelihood = Likelihood(mock, Parameters(mock, "ple"))
+    values = likelihood.parameters.checked(truth)
+    grid, _ = refined(likelihood, even_grid(likelihood, 0.6, 0.45), values, 1, 0.03)
+    assert grid.size < 20_000
+    on_grid, direct = (Quadrature(likelihood, grid, direct)(values, 1)[0] for direct in (False, True))
+    assert on_grid == pytest.approx(direct, abs=0.1)
+
+
+def test_the_error_of_the_sources_integrals_is_estimated():
+    mock, truth = steep_photo_z_mock(300)
+    target = Target(Coordinates(lfb.build_model(mock, "ple", truth), 0), np.random.default_rng(0))
+    finest = Likelihood(mock, target.coordinates.likelihood.parameters, fineness=8)
+    grid, values = target.quadrature.grid, finest.parameters.checked(truth)
+    used = target.quadrature.likelihood.finer
+    left = np.subtract(*(Quadrature(own, grid, direct=True)(values, 1)[0] for own in (used, finest)))
+    assert target.integral_error(np.zeros((1, 1))) == pytest.approx(abs(left.item()), rel=0.3)
