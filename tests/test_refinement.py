@@ -6,10 +6,9 @@ import pytest
 import lfbayes as lfb
 from lfbayes.inference.coordinates import Coordinates
 from lfbayes.inference.target import Target
-from lfbayes.likelihood.parameters import Parameters
 from lfbayes.likelihood.poisson import Likelihood
 from lfbayes.likelihood.quadrature import Quadrature
-from lfbayes.likelihood.refinement import even_grid, refined
+from tests.builders import pulls, quick_fit
 from tests.composite import composite
 
 
@@ -24,12 +23,11 @@ def steep_photo_z_mock(sources):
 @pytest.mark.parametrize("sources", [100, 8000])
 def test_a_grid_is_not_refined_where_phi_puts_no_source(sources):
     mock, truth = steep_photo_z_mock(sources)
-    likelihood = Likelihood(mock, Parameters(mock, "ple"))
-    values = likelihood.parameters.checked(truth)
-    grid, _ = refined(likelihood, even_grid(likelihood, 0.6, 0.45), values, 1, 0.03)
-    assert grid.size < 20_000
-    on_grid, direct = (Quadrature(likelihood, grid, direct)(values, 1)[0] for direct in (False, True))
-    assert on_grid == pytest.approx(direct, abs=0.1)
+    result = quick_fit(mock, "ple", priors={"alpha": truth["alpha"]}, draws=400, particles=300)
+    assert result["diagnostics"]["grid_nodes"] < 20_000
+    best = {name: value.item() for name, value in result["maximum_likelihood"].items()}
+    assert lfb.log_likelihood(mock, "ple", truth | best) > lfb.log_likelihood(mock, "ple", truth)
+    assert max(map(abs, pulls(result, {name: truth[name] for name in best}).values())) < 3
 
 
 def test_the_error_of_the_sources_integrals_is_estimated():
