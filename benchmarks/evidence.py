@@ -1,6 +1,6 @@
 """Is ln Z right, is its error honest, and does it pick the model that made the data?
 
-uv run python -m benchmarks.evidence [seeds] [ranking]
+uv run python -m benchmarks.evidence [seeds] [irregular] [ranking]
 """
 
 import argparse
@@ -55,6 +55,29 @@ def seeds(options):
         print(f"| {model} | {errors} | {posterior} |", flush=True)
 
 
+def one_evidence(job):
+    sample, model, seed = job
+    evidence = quick_fit(sample, model, seed=seed)["evidence"]
+    return evidence["log_evidence"].item(), evidence["log_evidence_error"].item()
+
+
+def irregular(options):
+    """Twenty seeds where the posterior is broad or curved, with the default priors."""
+    faint = ANSWERS["ldde"]["mean"] | {"log_phi_star": ANSWERS["ldde"]["mean"]["log_phi_star"] - 2}
+    samples = {
+        "a small mock": lfb.simulate(composite(1), "ldde", faint, seed=1),
+        "`radio_public`": lfb.Sample.from_card("radio_public").without_errors().with_spectral_index(),
+    }
+    print("| sample | sources | model | scatter | reported | ratio |\n|---|---|---|---|---|---|")
+    for name, sample in samples.items():
+        for model in ("ldde", "ldle", "willott01"):
+            jobs = [(sample, model, seed) for seed in range(20)]
+            found, errors = np.transpose(list(outcomes(one_evidence, jobs, options.workers)))
+            scatter, reported = found.std(ddof=1), np.sqrt(np.mean(errors**2))
+            cells = f"{scatter:.4f} | {reported:.4f} | {scatter / reported:.2f}"
+            print(f"| {name} | {len(sample):,} | {model} | {cells} |", flush=True)
+
+
 def shortfall(job):
     truth, mock = job
     found = {model: log_evidence(quick_fit(mock, model, draws=400)) for model in lfb.PAPER_MODELS}
@@ -77,7 +100,7 @@ def ranking(options):
 
 
 def main():
-    parts = {"seeds": seeds, "ranking": ranking}
+    parts = {"seeds": seeds, "irregular": irregular, "ranking": ranking}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[*parts, []])
     parser.add_argument("--models", nargs="+", default=lfb.PAPER_MODELS, choices=lfb.PAPER_MODELS)
