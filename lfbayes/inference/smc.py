@@ -48,19 +48,20 @@ def temper(
     It returns the last population, and a few particles from every temperature.
     """
     population, trail = _from_prior(target, particles, rng), []
-    next_check = 0.002 * min(1, 5000 / max(len(target.quadrature.likelihood.sample), 1)) ** 0.5
+    sources = max(len(target.quadrature.likelihood.sample), 1)
+    first_check = next_check = 0.002 * min(1, 5000 / sources) ** 0.5
     while population.beta < 1 and population.stages < _MOST_STAGES:
         step = largest_power(population.log_weight, 1 - population.beta, _KEPT * len(population.x))
         beta = 1.0 if step == 1 - population.beta else population.beta + step
         log_weights = step * population.log_weight
         if beta >= next_check:
-            next_check = 6 * beta
+            next_check = min(6 * beta, 1)
             checked = population.x[resample(normalised(log_weights), _CHECKED, rng)]
             if target.refine(target.evaluate(checked).plain, 0.5 / beta):
                 old, population.log_weight = population.log_weight, target(population.x)
                 log_weights = beta * population.log_weight - population.beta * old
                 if effective_size(log_weights) < particles / 10:  # they had followed the old grid's errors
-                    population = _from_prior(target, particles, rng)
+                    population, next_check = _from_prior(target, particles, rng), first_check
                     continue
         _advance(population, beta, log_weights, particles, target, rng)
         trail.append(population.x[:: particles // 4][:4].copy())
