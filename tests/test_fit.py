@@ -170,6 +170,16 @@ def test_both_mirror_peaks_count():
     assert (result["posterior"]["p1"] > result["posterior"]["p2"]).mean() == pytest.approx(0.5, abs=0.05)
 
 
+def test_a_fit_is_not_drawn_to_the_errors_of_its_grid(data):
+    """Here a narrow bright population can sit on a coarse grid's negative weights, and gain 1,000 in ln 𝓛."""
+    radio = lfb.Sample.from_card("radio_public").without_errors().with_spectral_index()
+    result = quick_fit(radio, "willott01")
+    best = {name: value.item() for name, value in result["maximum_likelihood"].items()}
+    highest = lfb.log_likelihood(radio, "willott01", best)
+    assert result["evidence"]["max_log_likelihood"] == pytest.approx(highest, abs=0.05)
+    assert highest - 70 < log_evidence(result) < highest
+
+
 def test_the_same_seed_gives_the_same_result(small):
     first, again, other = (quick_fit(small, "pde", seed=seed) for seed in (5, 5, 6))
     xr.testing.assert_identical(first["posterior"], again["posterior"])

@@ -1,5 +1,7 @@
 """Searches for peaks: of the posterior, lest SMC has lost one, and of the likelihood, for AIC and BIC."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
@@ -10,7 +12,8 @@ from lfbayes.inference.target import Target
 from lfbayes.inference.weights import log_gaussian
 from lfbayes.numerics import Array
 
-_SCOUTS = 32
+_SCOUTS, _MOST_SCOUTS = 32, 256
+_GROSS, _GROSS_EACH = 50, 0.005  # an error in ln 𝓛 that no sound grid makes: in all, and for each source
 _NEGLIGIBLE = 10  # in ln of posterior mass
 
 
@@ -32,10 +35,23 @@ def scout(
     A narrow peak can hold most of the evidence and yet none of the particles at middling temperatures.
     It also returns the peaks that were reached.
     """
-    starts = trail[rng.permutation(len(trail))[:_SCOUTS]]
-    peaks, heights, covariances = climb(
-        lambda x: target(x) + log_gaussian(x), starts, _scale(particles), 80, 0.02
-    )
+    starts, scale = rng.permutation(trail), _scale(particles)
+    # A peak above this is one that SMC has lost, or else an error of the grid.
+    summit = np.max(target(particles) + log_gaussian(particles)) + target.dimensions / 2
+
+    def search(starts: Array) -> list[Array]:
+        found = climb(lambda x: target(x) + log_gaussian(x), starts, scale, 80, 0.02)
+        real = np.ones(len(starts), bool)
+        if (high := found[1] > summit).any():
+            real[high] = _confirmed(target, found[0][high])
+        return [own[real] for own in found]
+
+    searches = [search(starts[:_SCOUTS])]
+    if np.any(searches[0][1] > summit):  # other peaks may be lost too
+        searches += [search(more) for more in np.array_split(starts[_SCOUTS:_MOST_SCOUTS], 4) if len(more)]
+    peaks, heights, covariances = (np.concatenate(own) for own in zip(*searches, strict=True))
+    if not len(peaks):
+        return proposal, particles[:1]
     sizes, axes = np.linalg.eigh(covariances)
     sizes = np.clip(sizes, 1e-14, 1)  # no wider than the prior
     masses = heights + 0.5 * np.log(2 * np.pi * sizes).sum(axis=1)
@@ -45,9 +61,18 @@ def scout(
         factors = np.linalg.cholesky(
             (axes * sizes[:, None] @ axes.transpose(0, 2, 1))[missed] + 1e-13 * np.eye(len(axes[0]))
         )
-        found = Mixture(np.full(missed.sum(), 1 / missed.sum()), peaks[missed], factors, freedom=5)
-        proposal = proposal.joined(Proposal([(1.0, found, np.zeros(target.dimensions, bool))]), 0.3)
+        lost = Mixture(np.full(missed.sum(), 1 / missed.sum()), peaks[missed], factors, freedom=5)
+        proposal = proposal.joined(Proposal([(1.0, lost, np.zeros(target.dimensions, bool))]), 0.3)
     return proposal, peaks[heights > heights.max() - 2 * _NEGLIGIBLE]
+
+
+def _confirmed(target: Target, peaks: Array) -> Array:
+    """Which peaks are still there on a finer grid."""
+    values, coarse = target.coordinates.inputs(target.evaluate(peaks).plain), target.quadrature
+    fine = replace(coarse, grid=coarse.grid.split())
+    with np.errstate(invalid="ignore"):
+        excess = np.subtract(*coarse(values, len(peaks))) - np.subtract(*fine(values, len(peaks)))
+    return np.asarray(excess < _GROSS + _GROSS_EACH * len(coarse.likelihood.sample))
 
 
 def maximise(target: Target, draws: Array, others: Array) -> Array:

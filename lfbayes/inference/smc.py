@@ -64,7 +64,7 @@ def temper(
                     population, next_check = _from_prior(target, particles, rng), first_check
                     continue
         _advance(population, beta, log_weights, particles, target, rng)
-        trail.append(population.x[:: particles // 4][:4].copy())
+        trail.append(population.x[:16].copy())
         report(beta)
     return population, np.concatenate(trail)
 
