@@ -180,6 +180,15 @@ def test_a_fit_is_not_drawn_to_the_errors_of_its_grid(data):
     assert highest - 70 < log_evidence(result) < highest
 
 
+def test_two_runs_are_averaged_and_their_difference_counts_as_error(small, monkeypatch):
+    once = quick_fit(small, "sadler02", priors=FIXED_SHAPE)
+    monkeypatch.setattr(evidence, "_IRREGULAR", 1)
+    twice = quick_fit(small, "sadler02", priors=FIXED_SHAPE)
+    gap = twice["diagnostics"]["disagreement"].item()
+    assert once["diagnostics"]["disagreement"] == 0 < gap <= twice["evidence"]["log_evidence_error"]
+    assert abs(log_evidence(twice) - log_evidence(once)) == pytest.approx(gap, abs=2e-4)
+
+
 def test_the_same_seed_gives_the_same_result(small):
     first, again, other = (quick_fit(small, "pde", seed=seed) for seed in (5, 5, 6))
     xr.testing.assert_identical(first["posterior"], again["posterior"])

@@ -19,6 +19,7 @@ _CHECKED = 48
 _ATTEMPTS = 3
 _REFINEMENTS = 5
 _MISLED = 1.0  # a scatter in ln 𝓛 at which the sampler may have been drawn to the grid's errors
+_IRREGULAR = 0.15  # the efficiency of importance sampling below which a posterior is far from any mixture
 _SURPLUS = 1.4  # effective weighted draws for each resampled one, so that few repeat
 
 
@@ -45,12 +46,18 @@ class Outcome:
 def run_smc(
     target: Target, chains: int, draws: int, particles: int, rng: np.random.Generator, report: Report
 ) -> Outcome:
-    """Sample a target, and try again with more particles if the stages disagree."""
+    """Sample a target: twice over if its posterior is irregular, as one run may then miss a small peak."""
     count = chains * draws
-    for attempt in range(_ATTEMPTS):
-        drawn, others, diagnostics = _sample(target, _SURPLUS * count, particles * 3**attempt, rng, report)
-        if not (problems := _sampling_problems(diagnostics, count)):
-            break
+    drawn, others, diagnostics = _persist(target, count, particles, rng, report)
+    problems, disagreement = _sampling_problems(diagnostics, count), 0.0
+    if drawn.efficiency < _IRREGULAR and not problems:
+        twin = Target(target.coordinates, rng)
+        again, more, found = _persist(twin, count, particles, rng, report)
+        target.evaluations += twin.evaluations
+        if not _sampling_problems(found, count):
+            again = again.raised(found["quadrature_offset"] - diagnostics["quadrature_offset"])
+            disagreement = abs(again.log_evidence - drawn.log_evidence) / 2
+            drawn, others = drawn.averaged(again), np.vstack([others, more])
     report("maximising", 0.9)
     chosen = rng.permutation(resample(drawn.shares, count, rng))
     best, highest = _maximum(target, drawn.plain[chosen[:1000]], others)
@@ -58,18 +65,15 @@ def run_smc(
     diagnostics |= {
         "effective_size": min(drawn.size, count**2 / np.sum(repeats**2)),
         "distinct_draws": len(repeats),
+        "disagreement": disagreement,
         "likelihood_evaluations": target.evaluations,
         "undefined_share": target.undefined_share,
     }
     plain, poisson = np.vstack([drawn.plain[chosen], best]), np.append(drawn.poisson[chosen], highest)
     variables = target.coordinates.variables(plain, poisson)
     offset_error = diagnostics["quadrature_scatter"] / np.sqrt(_CHECKED)
-    errors = [
-        drawn.log_evidence_error,
-        offset_error,
-        diagnostics["quadrature_error"],
-        diagnostics["integral_error"],
-    ]
+    errors = [drawn.log_evidence_error, disagreement, offset_error]
+    errors += [diagnostics["quadrature_error"], diagnostics["integral_error"]]
     return Outcome(
         draws={
             name: value[:-1].reshape(chains, draws, *value.shape[1:]) for name, value in variables.items()
@@ -82,6 +86,17 @@ def run_smc(
         diagnostics=diagnostics,
         problems=problems + _model_problems(diagnostics),
     )
+
+
+def _persist(
+    target: Target, count: int, particles: int, rng: np.random.Generator, report: Report
+) -> tuple[Weighted, Array, dict[str, Any]]:
+    """Sample, and try again with more particles if the stages disagree."""
+    for attempt in range(_ATTEMPTS):
+        found = _sample(target, _SURPLUS * count, particles * 3**attempt, rng, report)
+        if not _sampling_problems(found[2], count):
+            break
+    return found
 
 
 def _sample(

@@ -1,7 +1,7 @@
 """Importance sampling from a proposal that is adapted to the posterior. It gives the draws and ln Z."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,18 @@ class Weighted:
         names = ("x", "plain", "poisson", "log_weights")
         arrays = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
         return Weighted(**arrays, attempts=self.attempts + other.attempts)
+
+    def raised(self, by: float) -> "Weighted":
+        """The draws with a constant added to their log-likelihood."""
+        return replace(self, poisson=self.poisson + by, log_weights=self.log_weights + by)
+
+    def averaged(self, other: "Weighted") -> "Weighted":
+        """The draws of two runs, each of which counts for half however many attempts it made."""
+        mean = (self.attempts + other.attempts) / 2
+        first, second = (
+            replace(own, log_weights=own.log_weights + np.log(mean / own.attempts)) for own in (self, other)
+        )
+        return first + second
 
     @cached_property
     def shares(self) -> Array:
