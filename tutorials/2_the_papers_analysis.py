@@ -13,12 +13,13 @@ print(sample)
 # %% [markdown]
 # ## Rank the models (Section 7.2)
 #
-# The catalogues' flux errors and missing redshifts are used. To be quick we give each survey one spectral
-# index; `lfbayes fit radio_public` fits their distribution too. A campaign runs the fits on all cores and
-# saves each, so running this cell again costs nothing.
+# To be quick we take fluxes and redshifts as exact, and give each survey one spectral index. The command
+# `lfbayes fit radio_public` uses all their errors, as does the last variation below. A campaign runs the
+# fits on all cores and saves each, so running this cell again costs nothing.
 
 # %%
-results = lfb.campaign(sample.with_spectral_index(), lfb.PAPER_MODELS, folder="radio").results()
+simple = sample.without_errors().with_spectral_index()
+results = lfb.campaign(simple, lfb.PAPER_MODELS, folder="radio").results()
 ranking = lfb.compare(results)
 print(ranking[["delta_log_evidence", "delta_aic", "delta_bic", "verdict", "notes"]])
 best = results[ranking.index[0]]
@@ -54,7 +55,7 @@ variations = {
     "no errors, one index": lfb.fit(plain, "ldde", seed=1),
     "and without ELAIS-N1": lfb.fit(plain.without("LoTSS ELAIS-N1"), "ldde", seed=1),
     "and a double power law": lfb.fit(plain, lfb.model("ldde", shape="double_power_law"), seed=1),
-    "measured indices only": lfb.fit(sample.with_measured_indices(), "ldde", seed=1),
+    "errors, and measured indices only": lfb.fit(sample.with_measured_indices(), "ldde", seed=1),
 }
 for name, result in variations.items():
     p1 = result["posterior"]["p1"]
