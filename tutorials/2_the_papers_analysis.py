@@ -14,7 +14,7 @@ print(sample)
 # ## Rank the models (Section 7.2)
 #
 # To be quick we take fluxes and redshifts as exact, and give each survey one spectral index. The command
-# `lfbayes fit radio_public` uses all their errors, as does the last variation below. A campaign runs the
+# `lfbayes fit radio_public` uses all their errors, and fits the indices' distribution. A campaign runs the
 # fits on all cores and saves each, so running this cell again costs nothing.
 
 # %%
@@ -47,6 +47,7 @@ print(kinetic.median(("chain", "draw")).to_pandas())
 # ## Robustness (7.4, 7.5)
 #
 # Each variation is a line. Evidences of different samples cannot be compared, so we compare a parameter.
+# `sample.with_measured_indices()` gives another, which takes some minutes to fit.
 
 # %%
 plain = sample.without_errors().with_spectral_index(-0.7)
@@ -55,7 +56,7 @@ variations = {
     "no errors, one index": lfb.fit(plain, "ldde", seed=1),
     "and without ELAIS-N1": lfb.fit(plain.without("LoTSS ELAIS-N1"), "ldde", seed=1),
     "and a double power law": lfb.fit(plain, lfb.model("ldde", shape="double_power_law"), seed=1),
-    "errors, and measured indices only": lfb.fit(sample.with_measured_indices(), "ldde", seed=1),
+    "flux errors and missing redshifts": lfb.fit(sample.with_spectral_index(), "ldde", seed=1),
 }
 for name, result in variations.items():
     p1 = result["posterior"]["p1"]
