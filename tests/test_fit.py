@@ -170,23 +170,18 @@ def test_both_mirror_peaks_count():
     assert (result["posterior"]["p1"] > result["posterior"]["p2"]).mean() == pytest.approx(0.5, abs=0.05)
 
 
-def test_a_fit_is_not_drawn_to_the_errors_of_its_grid(data):
-    """Here a narrow bright population can sit on a coarse grid's negative weights, and gain 1,000 in ln 𝓛."""
+def test_a_posterior_with_several_peaks_and_plateaus_is_the_same_for_any_seed(data):
+    """Here SMC loses the main peak, and a narrow population can gain 1,000 in ln 𝓛 from a coarse grid."""
     radio = lfb.Sample.from_card("radio_public").without_errors().with_spectral_index()
-    result = quick_fit(radio, "willott01")
-    best = {name: value.item() for name, value in result["maximum_likelihood"].items()}
+    first, second = (quick_fit(radio, "willott01", seed=seed) for seed in (4, 24))
+    best = {name: value.item() for name, value in first["maximum_likelihood"].items()}
     highest = lfb.log_likelihood(radio, "willott01", best)
-    assert result["evidence"]["max_log_likelihood"] == pytest.approx(highest, abs=0.05)
-    assert highest - 70 < log_evidence(result) < highest
-
-
-def test_two_runs_are_averaged_and_their_difference_counts_as_error(small, monkeypatch):
-    once = quick_fit(small, "sadler02", priors=FIXED_SHAPE)
-    monkeypatch.setattr(evidence, "_IRREGULAR", 1)
-    twice = quick_fit(small, "sadler02", priors=FIXED_SHAPE)
-    gap = twice["diagnostics"]["disagreement"].item()
-    assert once["diagnostics"]["disagreement"] == 0 < gap <= twice["evidence"]["log_evidence_error"]
-    assert abs(log_evidence(twice) - log_evidence(once)) == pytest.approx(gap, abs=2e-4)
+    assert first["evidence"]["max_log_likelihood"] == pytest.approx(highest, abs=0.05)
+    assert highest - 70 < log_evidence(first) < highest
+    assert log_evidence(first) == pytest.approx(log_evidence(second), abs=0.05)
+    for result in (first, second):
+        z_low, width = result["posterior"]["z_low"], result["posterior"]["width_above"]
+        assert min((z_low < 1).mean(), (z_low > 3).mean(), (width > 3).mean()) > 0.08
 
 
 def test_the_same_seed_gives_the_same_result(small):
@@ -196,7 +191,7 @@ def test_the_same_seed_gives_the_same_result(small):
 
 
 def test_a_fit_that_cannot_verify_itself_says_so(small, monkeypatch):
-    monkeypatch.setattr(evidence, "QUADRATURE_TOLERANCE", 1e-9)
+    monkeypatch.setattr(evidence, "QUADRATURE_TOLERANCE", 1e-12)
     with pytest.warns(lfb.FitWarning, match="quadrature did not converge"):
         result = quick_fit(small, "sadler02", priors=FIXED_SHAPE, draws=100, particles=100)
     assert "NOT TO BE TRUSTED" in lfb.compare([result])["notes"].item()

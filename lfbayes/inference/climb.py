@@ -11,6 +11,12 @@ _DIFFERENCE = 3e-4
 _MERGED = 0.3
 
 
+def spread(points: Array) -> Array:
+    """The Cholesky factor of the points' covariance, kept from being singular."""
+    covariance = np.atleast_2d(np.cov(points.T))
+    return np.linalg.cholesky(covariance + np.diag(1e-6 * np.diag(covariance) + 1e-14))
+
+
 def climb(
     function: Callable[[Array], Array],
     starts: Array,
@@ -18,8 +24,8 @@ def climb(
     steps: int,
     tolerance: float,
     central: bool = False,
-) -> tuple[Array, Array, Array]:
-    """The peaks, their heights, and BFGS's estimates of the covariance at each.
+) -> tuple[Array, Array]:
+    """The peaks and their heights.
 
     `factor` is the Cholesky factor of a covariance that gives the function's scale. A start is done when
     three steps in a row gain less than the tolerance. `central` differences cost twice as much, but follow
@@ -69,9 +75,9 @@ def climb(
         new = slope(y[active], value[active])
         inverse[active] = _bfgs(inverse[active], step, gradient[active] - new)
         gradient[active] = new
-    for _ in range(count):
+    for _ in range(count.bit_length()):
         leader = leader[leader]
-    return y[leader] @ factor.T, value[leader], factor @ inverse[leader] @ factor.T
+    return y[leader] @ factor.T, value[leader]
 
 
 def _bfgs(inverse: Array, step: Array, change: Array) -> Array:

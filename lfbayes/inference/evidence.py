@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lfbayes.inference import importance, peaks
+from lfbayes.inference import importance
+from lfbayes.inference.coverage import cover
 from lfbayes.inference.importance import Learner, Weighted
+from lfbayes.inference.maximum import maximum
 from lfbayes.inference.progress import Report
 from lfbayes.inference.smc import temper
 from lfbayes.inference.target import Target
@@ -19,7 +21,6 @@ _CHECKED = 48
 _ATTEMPTS = 3
 _REFINEMENTS = 5
 _MISLED = 1.0  # a scatter in ln 𝓛 at which the sampler may have been drawn to the grid's errors
-_IRREGULAR = 0.15  # the efficiency of importance sampling below which a posterior is far from any mixture
 _SURPLUS = 1.4  # effective weighted draws for each resampled one, so that few repeat
 
 
@@ -46,34 +47,32 @@ class Outcome:
 def run_smc(
     target: Target, chains: int, draws: int, particles: int, rng: np.random.Generator, report: Report
 ) -> Outcome:
-    """Sample a target: twice over if its posterior is irregular, as one run may then miss a small peak."""
+    """Sample a target, and try again with more particles if the stages disagree."""
     count = chains * draws
-    drawn, others, diagnostics = _persist(target, count, particles, rng, report)
-    problems, disagreement = _sampling_problems(diagnostics, count), 0.0
-    if drawn.efficiency < _IRREGULAR and not problems:
-        twin = Target(target.coordinates, rng)
-        again, more, found = _persist(twin, count, particles, rng, report)
-        target.evaluations += twin.evaluations
-        if not _sampling_problems(found, count):
-            again = again.raised(found["quadrature_offset"] - diagnostics["quadrature_offset"])
-            disagreement = abs(again.log_evidence - drawn.log_evidence) / 2
-            drawn, others = drawn.averaged(again), np.vstack([others, more])
+    for attempt in range(_ATTEMPTS):
+        drawn, others, diagnostics = _sample(target, _SURPLUS * count, particles * 3**attempt, rng, report)
+        if not (problems := _sampling_problems(diagnostics, count)):
+            break
     report("maximising", 0.9)
     chosen = rng.permutation(resample(drawn.shares, count, rng))
-    best, highest = _maximum(target, drawn.plain[chosen[:1000]], others)
+    best, highest = maximum(target, drawn.plain[chosen[:1000]], others, QUADRATURE_TOLERANCE)
     repeats = np.unique(chosen, return_counts=True)[1]
     diagnostics |= {
         "effective_size": min(drawn.size, count**2 / np.sum(repeats**2)),
         "distinct_draws": len(repeats),
-        "disagreement": disagreement,
+        "integral_error": target.integral_error(drawn.plain[np.argsort(drawn.shares)[-2:]]),
         "likelihood_evaluations": target.evaluations,
         "undefined_share": target.undefined_share,
     }
     plain, poisson = np.vstack([drawn.plain[chosen], best]), np.append(drawn.poisson[chosen], highest)
     variables = target.coordinates.variables(plain, poisson)
     offset_error = diagnostics["quadrature_scatter"] / np.sqrt(_CHECKED)
-    errors = [drawn.log_evidence_error, disagreement, offset_error]
-    errors += [diagnostics["quadrature_error"], diagnostics["integral_error"]]
+    errors = [
+        drawn.log_evidence_error,
+        offset_error,
+        diagnostics["quadrature_error"],
+        diagnostics["integral_error"],
+    ]
     return Outcome(
         draws={
             name: value[:-1].reshape(chains, draws, *value.shape[1:]) for name, value in variables.items()
@@ -88,17 +87,6 @@ def run_smc(
     )
 
 
-def _persist(
-    target: Target, count: int, particles: int, rng: np.random.Generator, report: Report
-) -> tuple[Weighted, Array, dict[str, Any]]:
-    """Sample, and try again with more particles if the stages disagree."""
-    for attempt in range(_ATTEMPTS):
-        found = _sample(target, _SURPLUS * count, particles * 3**attempt, rng, report)
-        if not _sampling_problems(found[2], count):
-            break
-    return found
-
-
 def _sample(
     target: Target, size: float, particles: int, rng: np.random.Generator, report: Report
 ) -> tuple[Weighted, Array, dict[str, Any]]:
@@ -106,11 +94,10 @@ def _sample(
     population, trail = temper(target, particles, rng, lambda beta: report("tempering", 0.6 * beta**0.15))
     report("adapting", 0.6)
     learner = Learner(population.x)
-    learner.proposal, others = peaks.scout(
-        target, trail, population.x, learner.proposal, population.log_evidence, rng
-    )
-    steered = target.use(rough=False)
-    drawn, misfit, error = _verified_draws(target, learner, size, rng, report)
+    drawn, peaks = cover(target, learner, trail, rng)
+    if steered := target.use(rough=False):
+        drawn = importance.adapt(target, learner, rng)
+    drawn, misfit, error = _verified_draws(target, learner, drawn, size, rng, report)
     diagnostics = {
         "particles": particles,
         "temperatures": population.stages,
@@ -124,16 +111,14 @@ def _sample(
         "quadrature_offset": log_sum(misfit) - np.log(len(misfit)),
         "quadrature_scatter": np.std(misfit),
         "quadrature_error": error,
-        "integral_error": target.integral_error(drawn.plain[np.argsort(drawn.shares)[-2:]]),
     }
-    return drawn, target.evaluate(others).plain, diagnostics
+    return drawn, target.evaluate(np.vstack([peaks, population.x[:1]])).plain, diagnostics
 
 
 def _verified_draws(
-    target: Target, learner: Learner, size: float, rng: np.random.Generator, report: Report
+    target: Target, learner: Learner, drawn: Weighted, size: float, rng: np.random.Generator, report: Report
 ) -> tuple[Weighted, Array, float]:
     """Draws on a quadrature that the exact likelihood confirms, its misfit at some, and its own error."""
-    drawn = importance.adapt(target, learner, rng)
     has_integrals = target.quadrature.likelihood.has_integrals
     # The grid's own estimate of its error is cruder for sources that are integrals.
     tolerance = QUADRATURE_TOLERANCE * (0.35 if has_integrals else 0.6)
@@ -164,15 +149,6 @@ def _verified_draws(
 
 def _some(drawn: Weighted, rng: np.random.Generator) -> Array:
     return resample(drawn.shares, _CHECKED, rng)
-
-
-def _maximum(target: Target, draws: Array, others: Array) -> tuple[Array, float]:
-    """The highest point by the exact likelihood. Outside the posterior the grid may need refining first."""
-    candidates = peaks.maximise(target, draws, others)
-    if target.refine(np.vstack([candidates, draws[: len(candidates)]]), QUADRATURE_TOLERANCE):
-        candidates = peaks.maximise(target, draws, candidates)
-    exact = target.exact(candidates).log_likelihood
-    return candidates[np.argmax(exact)], float(exact.max())
 
 
 def _sampling_problems(found: dict[str, Any], count: int) -> list[str]:

@@ -1,7 +1,7 @@
 """Importance sampling from a proposal that is adapted to the posterior. It gives the draws and ln Z."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,10 +21,12 @@ from lfbayes.numerics import Array
 _MOST_ROUNDS = 12
 _MOST_REFITS = 3
 _CLUSTERS = 16
+_RESERVED = 0.25
 _NEGLIGIBLE = 5  # in ln of a weight, below the mean
 _MOST_DRAWS = 100  # for each effective one
 _MOST_FITTED = 15_000
 _HEAVIEST = 0.003  # the share of the weight that one draw may have
+_MOST_CAPPED = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +53,6 @@ class Weighted:
         names = ("x", "plain", "poisson", "log_weights")
         arrays = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
         return Weighted(**arrays, attempts=self.attempts + other.attempts)
-
-    def raised(self, by: float) -> "Weighted":
-        """The draws with a constant added to their log-likelihood."""
-        return replace(self, poisson=self.poisson + by, log_weights=self.log_weights + by)
-
-    def averaged(self, other: "Weighted") -> "Weighted":
-        """The draws of two runs, each of which counts for half however many attempts it made."""
-        mean = (self.attempts + other.attempts) / 2
-        first, second = (
-            replace(own, log_weights=own.log_weights + np.log(mean / own.attempts)) for own in (self, other)
-        )
-        return first + second
 
     @cached_property
     def shares(self) -> Array:
@@ -109,8 +99,18 @@ class Learner:
     """
 
     def __init__(self, x: Array) -> None:
-        self.proposal = Proposal.fit(x, np.full(len(x), 1 / len(x)), most=_CLUSTERS, steps=6)
+        self._main = Proposal.fit(x, np.full(len(x), 1 / len(x)), most=_CLUSTERS, steps=6)
+        self._reserves: list[Proposal] = []
         self.forget()
+
+    @property
+    def proposal(self) -> Proposal:
+        """The fitted mixture, with a fixed share for the reserves."""
+        return self._main.joined(self._reserves, _RESERVED)
+
+    def reserve(self, other: Proposal) -> None:
+        """Keep a proposal as part of every later one, so that a fit cannot lose what it covers."""
+        self._reserves.append(other)
 
     def forget(self) -> None:
         """Drop the draws, because the target has changed."""
@@ -128,7 +128,7 @@ class Learner:
         self._x, self._log_cover = np.vstack([self._x, x]), np.append(earlier, log_sum(np.array(covers)))
         self._log_target = np.append(self._log_target, drawn.log_weights[held] + own)
         self._used.append((log_count, self.proposal))
-        self.proposal = self._fitted(rng)
+        self._main = self._fitted(rng)
 
     def _fitted(self, rng: np.random.Generator) -> Proposal:
         """The weights are capped, so that it grows towards a few heavy draws without collapsing on them."""
@@ -174,7 +174,8 @@ def sample(
     heaviest = _HEAVIEST * max(1, 5000 / size)
     while drawn.size and spent < _MOST_DRAWS * size:
         report(min(drawn.size / size, 1))
-        if (short := max(size / drawn.size, drawn.shares.max() / heaviest)) <= 1:
+        short = max(size / drawn.size, drawn.shares.max() / heaviest, drawn.capped_share / _MOST_CAPPED)
+        if short <= 1:
             break
         needed = drawn.attempts * (short - 1)
         if drawn.heaviest / heaviest > max(2, size / drawn.size / 2) and refits < _MOST_REFITS:

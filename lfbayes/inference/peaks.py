@@ -1,69 +1,109 @@
-"""Searches for peaks: of the posterior, lest SMC has lost one, and of the likelihood, for AIC and BIC."""
+"""Finding the peaks of a posterior that a proposal leaves out, and measuring their shapes.
+
+A narrow peak can hold most of the evidence, and yet none of SMC's particles at middling temperatures.
+"""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, ndtri
 
-from lfbayes.inference.climb import climb
+from lfbayes.inference.climb import climb, spread
 from lfbayes.inference.mixture import Mixture
 from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
-from lfbayes.inference.weights import log_gaussian
+from lfbayes.inference.walkers import Walkers
+from lfbayes.inference.weights import log_gaussian, normalised
 from lfbayes.numerics import Array
 
-_SCOUTS, _MOST_SCOUTS = 32, 256
 _GROSS, _GROSS_EACH = 50, 0.005  # an error in ln 𝓛 that no sound grid makes: in all, and for each source
-_NEGLIGIBLE = 10  # in ln of posterior mass
+_LOW = 12  # in ln of the density below the highest. A peak that is lower, and yet matters, is broad.
+_LIGHT = 6  # in ln of the mass
+_VALLEY = 1  # the dip in ln of the density that parts two peaks
+_MOST_PEAKS = 16
+_STRATA = 6
+_LADDER = np.logspace(-5, 0, 11)
+_COLONY = 4  # walkers on a peak, for each dimension
+_LOOKS = 20  # at a colony, after it has spread for as long again
 
 
-def _scale(points: Array) -> Array:
-    covariance = np.atleast_2d(np.cov(points.T))
-    return np.linalg.cholesky(covariance + np.diag(1e-6 * np.diag(covariance) + 1e-14))
+def beside(walkers: Walkers) -> Array:
+    """Starts that each differ from a walker in one coordinate, evenly over its prior."""
+    coordinate, stratum = np.divmod(np.arange(walkers.target.dimensions * _STRATA), _STRATA)
+    starts = walkers.rng.choice(walkers.x, len(stratum))
+    starts[np.arange(len(starts)), coordinate] = ndtri((stratum + walkers.rng.random(len(starts))) / _STRATA)
+    return starts
 
 
-def scout(
-    target: Target,
-    trail: Array,
-    particles: Array,
-    proposal: Proposal,
-    log_evidence: float,
-    rng: np.random.Generator,
-) -> tuple[Proposal, Array]:
-    """Climb from particles of all temperatures, and add to the proposal any peak that it would miss.
+def reached(walkers: Walkers, starts: Array) -> Array:
+    """The peaks that the starts climb to, highest first, but for low ones and errors of the grid."""
+    target, summit = walkers.target, np.max(walkers.log_weight + log_gaussian(walkers.x))
+    # The starts' own spread sets the steps. The posterior's would be those of one peak, and suit no other.
+    peaks, heights = climb(target.log_density, starts, 0.3 * spread(starts), 80, 0.02)
+    real = np.isfinite(heights)
+    if (high := heights > summit + target.dimensions / 2).any():
+        real[high] = _confirmed(target, peaks[high])
+    kept = real & (heights > heights[real].max(initial=summit) - _LOW)
+    return peaks[kept][np.argsort(-heights[kept])]
 
-    A narrow peak can hold most of the evidence and yet none of the particles at middling temperatures.
-    It also returns the peaks that were reached.
-    """
-    starts, scale = rng.permutation(trail), _scale(particles)
-    # A peak above this is one that SMC has lost, or else an error of the grid.
-    summit = np.max(target(particles) + log_gaussian(particles)) + target.dimensions / 2
 
-    def search(starts: Array) -> list[Array]:
-        found = climb(lambda x: target(x) + log_gaussian(x), starts, scale, 80, 0.02)
-        real = np.ones(len(starts), bool)
-        if (high := found[1] > summit).any():
-            real[high] = _confirmed(target, found[0][high])
-        return [own[real] for own in found]
-
-    searches = [search(starts[:_SCOUTS])]
-    if np.any(searches[0][1] > summit):  # other peaks may be lost too
-        searches += [search(more) for more in np.array_split(starts[_SCOUTS:_MOST_SCOUTS], 4) if len(more)]
-    peaks, heights, covariances = (np.concatenate(own) for own in zip(*searches, strict=True))
+def missed(
+    walkers: Walkers, peaks: Array, proposal: Proposal, log_evidence: float
+) -> tuple[Proposal | None, float]:
+    """A proposal for those peaks that another leaves out and that matter, and the heaviest's rough share."""
+    target, dimensions = walkers.target, walkers.target.dimensions
+    if len(peaks):
+        peaks = peaks[target.log_density(peaks) - proposal.log_density(peaks) > log_evidence + 3]
     if not len(peaks):
-        return proposal, particles[:1]
-    sizes, axes = np.linalg.eigh(covariances)
-    sizes = np.clip(sizes, 1e-14, 1)  # no wider than the prior
-    masses = heights + 0.5 * np.log(2 * np.pi * sizes).sum(axis=1)
-    uncovered = heights - proposal.log_density(peaks) > log_evidence + 3
-    missed = uncovered & (masses > max(log_evidence, masses.max()) - _NEGLIGIBLE)
-    if missed.any():
-        factors = np.linalg.cholesky(
-            (axes * sizes[:, None] @ axes.transpose(0, 2, 1))[missed] + 1e-13 * np.eye(len(axes[0]))
-        )
-        lost = Mixture(np.full(missed.sum(), 1 / missed.sum()), peaks[missed], factors, freedom=5)
-        proposal = proposal.joined(Proposal([(1.0, lost, np.zeros(target.dimensions, bool))]), 0.3)
-    return proposal, peaks[heights > heights.max() - 2 * _NEGLIGIBLE]
+        return None, 0.0
+    means, factors, masses = _shapes(walkers, _distinct(target, peaks))
+    if not (kept := masses > max(log_evidence, masses.max()) - _LIGHT).any():
+        return None, 0.0
+    mixture = Mixture(normalised(masses[kept] / 2), means[kept], factors[kept], freedom=6)
+    return Proposal([(1.0, mixture, np.zeros(dimensions, bool))]), float(expit(masses.max() - log_evidence))
+
+
+def _distinct(target: Target, peaks: Array) -> Array:
+    """The highest peaks that have valleys between them."""
+    heights = target.log_density(peaks)
+    kept: list[Array] = []
+    while len(peaks) and len(kept) < _MOST_PEAKS:
+        kept.append(peaks[0])
+        apart = target.log_density((peaks + peaks[0]) / 2) < heights - _VALLEY
+        peaks, heights = peaks[apart], heights[apart]
+    return np.array(kept)
+
+
+def _widths(target: Target, peaks: Array) -> Array:
+    """How far from each peak, along each coordinate and to its gentler side, ln of the density falls by 1."""
+    d = target.dimensions
+    steps = np.multiply.outer([_LADDER, -_LADDER], np.eye(d))
+    points = peaks[:, None, None, None] + steps
+    heights = target.log_density(points.reshape(-1, d)).reshape(points.shape[:-1]).max(axis=1)
+    near = heights > target.log_density(peaks)[:, None, None] - 1
+    return np.asarray(np.where(near, _LADDER[:, None], _LADDER[0]).max(axis=1))
+
+
+def _shapes(walkers: Walkers, peaks: Array) -> tuple[Array, Array, Array]:
+    """Each peak's mean, Cholesky factor and rough ln mass, from a colony of walkers that spreads over it.
+
+    The curvature that a climb estimates will not do: its volume can be wrong by ten in the logarithm.
+    """
+    target, rng, (count, d) = walkers.target, walkers.rng, peaks.shape
+    x, widths = (np.repeat(own, _COLONY * d + 8, axis=0) for own in (peaks, _widths(target, peaks)))
+    colonies = Walkers(target, x, target(x), rng)
+    for _ in range(d):
+        colonies.move(np.arange(len(x)), x + widths / np.sqrt(d) * rng.standard_normal(x.shape))
+    visited, heights = [], []
+    for _ in range(2 * _LOOKS):
+        for _ in range(d // 3 + 1):
+            colonies.step_along_differences(count, reach=2.5)
+        visited.append(colonies.x.reshape(count, -1, d).copy())
+        heights.append((colonies.log_weight + log_gaussian(colonies.x)).reshape(count, -1))
+    points = np.concatenate(visited[_LOOKS:], axis=1)
+    factors = np.array([spread(own) for own in points])
+    entropy = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + d / 2 * np.log(2 * np.pi * np.e)
+    return points.mean(axis=1), factors, np.mean(heights[_LOOKS:], axis=(0, 2)) + entropy
 
 
 def _confirmed(target: Target, peaks: Array) -> Array:
@@ -73,32 +113,3 @@ def _confirmed(target: Target, peaks: Array) -> Array:
     with np.errstate(invalid="ignore"):
         excess = np.subtract(*coarse(values, len(peaks))) - np.subtract(*fine(values, len(peaks)))
     return np.asarray(excess < _GROSS + _GROSS_EACH * len(coarse.likelihood.sample))
-
-
-def maximise(target: Target, draws: Array, others: Array) -> Array:
-    """Distinct high peaks of the likelihood within the prior, best first, in the prior's own coordinates.
-
-    The search runs over angles whose sines are the prior's quantiles, so that a maximum on an edge of the
-    prior is an ordinary peak. It starts from posterior draws and from other points.
-    """
-
-    def angles(x: Array) -> Array:
-        return np.asarray(np.arcsin(2 * ndtr(x) - 1))
-
-    def points(y: Array) -> Array:
-        return np.asarray(ndtri(np.clip((1 + np.sin(y)) / 2, 1e-15, 1 - 1e-15)))
-
-    def search(starts: Array) -> tuple[Array, Array]:
-        return climb(
-            lambda y: target.log_likelihood(points(y)), angles(starts), scale, 200, 1e-3, central=True
-        )[:2]
-
-    scale = _scale(angles(draws))
-    best = draws[np.argsort(-target.log_likelihood(draws))]
-    peaks, heights = search(np.vstack([best[:4], draws[:2], others[:4]]))
-    if np.ptp(heights[:6]) > 0.1:  # the posterior holds several peaks, so look further
-        more = search(np.vstack([best[4:24], draws[2:24], others[4:]]))
-        peaks, heights = np.vstack([peaks, more[0]]), np.append(heights, more[1])
-    order = np.argsort(-heights)
-    distinct = order[np.diff(heights[order], prepend=np.inf) < -0.01]
-    return points(peaks[distinct[heights[distinct] > heights.max() - 1]][:6])

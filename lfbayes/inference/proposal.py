@@ -44,10 +44,10 @@ class Proposal:
         """The number of coordinates."""
         return len(self.parts[0][2])
 
-    def joined(self, other: "Proposal", share: float) -> "Proposal":
-        """This with a share of its mass given to another."""
-        scaled = ((1 - share, self.parts), (share, other.parts))
-        return Proposal([(factor * own, *rest) for factor, parts in scaled for own, *rest in parts])  # type: ignore[misc]
+    def joined(self, others: list["Proposal"], share: float) -> "Proposal":
+        """This with a share of its mass given to others, in equal parts."""
+        scaled = [(1 - share if others else 1, self), *((share / len(others), other) for other in others)]
+        return Proposal([(factor * part[0], *part[1:]) for factor, own in scaled for part in own.parts])
 
     def draw(self, attempts: int, rng: np.random.Generator) -> Array:
         """Independent points, in no order. Attempts that fall outside the prior yield none."""

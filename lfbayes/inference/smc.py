@@ -12,14 +12,8 @@ import numpy as np
 from lfbayes.errors import InputError
 from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
-from lfbayes.inference.weights import (
-    effective_size,
-    largest_power,
-    log_gaussian,
-    log_sum,
-    normalised,
-    resample,
-)
+from lfbayes.inference.walkers import Walkers
+from lfbayes.inference.weights import effective_size, largest_power, log_sum, normalised, resample
 from lfbayes.numerics import Array
 
 _KEPT = 0.5  # of the effective size, at each temperature
@@ -107,31 +101,19 @@ def _advance(
         )
         for own in (0, 1)
     ]
-    x, log_weight = population.x[chosen], population.log_weight[chosen]
-
-    def try_moving(which: Array, proposed: Array, log_ratio: Array | float) -> Array:
-        new = target(proposed)
-        gain = beta * (new - log_weight[which]) + log_gaussian(proposed) - log_gaussian(x[which]) + log_ratio
-        accepted = gain > -rng.exponential(size=len(which))
-        x[which[accepted]], log_weight[which[accepted]] = proposed[accepted], new[accepted]
-        return np.asarray(which[accepted])
-
-    unmoved, scale = np.ones(particles, bool), 2 / np.sqrt(target.dimensions)
+    walkers = Walkers(target, population.x[chosen], population.log_weight[chosen], rng, beta)
+    unmoved = np.ones(particles, bool)
     for sweep in range(_MOST_SWEEPS):
         moves = []
         for members, proposal in halves:
             proposed = proposal.draw(len(members), rng)
             which = rng.permutation(members)[: len(proposed)]
-            here, there = np.split(proposal.log_density(np.vstack([x[which], proposed])), 2)
+            here, there = np.split(proposal.log_density(np.vstack([walkers.x[which], proposed])), 2)
             moves.append((which, proposed, here - there))
-        unmoved[try_moving(*(np.concatenate(part) for part in zip(*moves, strict=True)))] = False
+        unmoved[walkers.move(*(np.concatenate(part) for part in zip(*moves, strict=True)))] = False
         if sweep and unmoved.mean() < _UNMOVED:
             break
-        # Steps along differences between particles reach what the mixture has missed.
-        if sweep % 2 == 0:
-            difference = x[rng.permutation(particles)] - x[rng.permutation(particles)]
-            try_moving(
-                np.arange(particles), x + scale * 10 ** rng.uniform(-0.8, 0, (particles, 1)) * difference, 0.0
-            )
-    population.x, population.log_weight, population.beta = x, log_weight, beta
+        if sweep % 2 == 0:  # to reach what the mixture has missed
+            walkers.step_along_differences()
+    population.x, population.log_weight, population.beta = walkers.x, walkers.log_weight, beta
     population.stages += 1

@@ -8,6 +8,7 @@ import numpy as np
 from lfbayes.errors import InputError
 from lfbayes.inference.amplitude import Amplitudes
 from lfbayes.inference.coordinates import Coordinates
+from lfbayes.inference.weights import log_gaussian
 from lfbayes.likelihood.backends import ARRAYS
 from lfbayes.likelihood.blocks import View
 from lfbayes.likelihood.quadrature import Quadrature
@@ -56,6 +57,10 @@ class Target:
     def __call__(self, x: Array) -> Array:
         """ln(posterior / unit Gaussian) at each point."""
         return self.evaluate(x).log_weight
+
+    def log_density(self, x: Array) -> Array:
+        """ln of the posterior itself."""
+        return np.asarray(self(x) + log_gaussian(x))
 
     def evaluate(self, x: Array) -> Evaluated:
         """The posterior at the sampler's points."""

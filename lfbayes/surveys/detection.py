@@ -10,7 +10,13 @@ from scipy.special import ndtr
 from lfbayes.numerics import Array, Range
 from lfbayes.surveys.catalogue import values
 from lfbayes.surveys.redshifts import Redshifts
-from lfbayes.surveys.selection import ROUNDING, FluxCurve, FluxLimit, RedshiftCompleteness, RedshiftWindows
+from lfbayes.surveys.selection import (
+    ROUNDING,
+    FluxCurve,
+    RedshiftCompleteness,
+    RedshiftWindows,
+    tightest_limits,
+)
 from lfbayes.surveys.survey import Survey
 
 _REPRESENTATIVES = 16
@@ -62,9 +68,7 @@ class Detection:
     @cached_property
     def limits(self) -> Range:
         """The tightest flux limits, in log flux."""
-        bounds = [part.bounds for part in self.survey.selection if isinstance(part, FluxLimit)]
-        lows, highs = zip((-np.inf, np.inf), *bounds, strict=True)
-        return max(lows), min(highs)
+        return tightest_limits(self.survey.selection)
 
     @cached_property
     def curves(self) -> list[FluxCurve]:

@@ -20,7 +20,7 @@ from lfbayes.surveys.bands import Radio
 from lfbayes.surveys.catalogue import refuse_rows, values
 from lfbayes.surveys.footprints import fraction_outside
 from lfbayes.surveys.positions import to_vectors
-from lfbayes.surveys.selection import ROUNDING, FluxCurve, FluxLimit, RedshiftWindows
+from lfbayes.surveys.selection import ROUNDING, FluxCurve, RedshiftWindows, tightest_limits
 from lfbayes.surveys.survey import Survey
 
 _AREA_ROUNDING = 0.02
@@ -129,13 +129,9 @@ class _Placed:
 
 def _fluxes_meet(surveys: Sequence[Survey]) -> Array:
     """For each pair of surveys, whether one source could lie within the flux ranges of both."""
-    ranges = []
-    for survey in surveys:
-        limits = [part.bounds for part in survey.selection if isinstance(part, FluxLimit)]
-        limits += [(part.start, np.inf) for part in survey.selection if isinstance(part, FluxCurve)]
-        lows, highs = zip((-np.inf, np.inf), *limits, strict=True)
-        ranges.append((max(lows), min(highs)))
-    low, high = np.transpose(ranges)
+    low, high = np.transpose([tightest_limits(survey.selection) for survey in surveys])
+    for row, survey in enumerate(surveys):
+        low[row] = max([low[row], *(part.start for part in survey.selection if isinstance(part, FluxCurve))])
     if radio := [survey.band for survey in surveys if isinstance(survey.band, Radio)]:
         frequency = np.log10([band.frequency.to_value(u.Hz) for band in radio])
         slack = _STEEPEST_INDEX * abs(frequency - frequency[:, None])

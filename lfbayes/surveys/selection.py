@@ -1,5 +1,6 @@
 """Selection: parts that multiply to give the chance that a source enters a catalogue."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -297,6 +298,13 @@ class SelectionMap(Part):
 
 
 PARTS = (FluxLimit, Completeness, AreaCurve, RedshiftCompleteness, RedshiftWindows, Fraction, SelectionMap)
+
+
+def tightest_limits(parts: Iterable[Part]) -> Range:
+    """The range of log flux that all the flux limits among some parts allow."""
+    bounds = [part.bounds for part in parts if isinstance(part, FluxLimit)]
+    lows, highs = zip((-np.inf, np.inf), *bounds, strict=True)
+    return max(lows), min(highs)
 
 
 def _require_table(what: str, *columns: Array) -> None:

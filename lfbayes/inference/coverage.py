@@ -1,0 +1,80 @@
+"""Finding the parts of a posterior that a proposal leaves out.
+
+Importance sampling cannot see them: it draws nothing there, so its weights look even and its error small.
+But climbs reach other peaks, and Metropolis walkers wander from its draws onto ridges and plateaus.
+"""
+
+import numpy as np
+
+from lfbayes.inference import peaks
+from lfbayes.inference.importance import Learner, Weighted, adapt
+from lfbayes.inference.proposal import Proposal
+from lfbayes.inference.target import Target
+from lfbayes.inference.walkers import Walkers
+from lfbayes.inference.weights import log_gaussian, resample
+from lfbayes.numerics import Array
+
+_WALKERS = 1500
+_SCOUTS, _MORE_SCOUTS = 32, 96
+_NEGLECTED = 20  # an importance weight so many times the walkers' median marks a neglected place
+_REGULAR = 0.25  # the efficiency above which a first look, if it finds nothing, is enough
+_SMALL_PEAK, _FEW_STRAYS = 0.02, 0.06  # shares of the posterior that a reserve can hold without a refit
+_MOST_ROUNDS = 4
+
+
+def cover(target: Target, learner: Learner, trail: Array, rng: np.random.Generator) -> tuple[Weighted, Array]:
+    """Adapt the learner's proposal, and extend it until searches find little that it leaves out.
+
+    It returns the last draws, and the peaks that were reached from the trail of SMC's particles.
+    """
+
+    def settle() -> tuple[Weighted, Walkers]:
+        drawn = adapt(target, learner, rng)
+        x = drawn.x[resample(drawn.shares, _WALKERS, rng)]
+        return drawn, Walkers(target, x, target(x), rng)
+
+    def reserve_missed_peaks() -> float:
+        missed, share = peaks.missed(walkers, found, learner.proposal, drawn.log_evidence)
+        if missed:
+            learner.reserve(missed)
+        return share
+
+    drawn, walkers = settle()
+    found = peaks.reached(walkers, rng.permutation(trail)[:_SCOUTS])
+    share = reserve_missed_peaks()
+    if not share and drawn.efficiency > _REGULAR and len(_strays(walkers, learner.proposal, 1)[0]) < 2:
+        return drawn, found
+    for _ in range(_MOST_ROUNDS):
+        if share > _SMALL_PEAK:
+            drawn, walkers = settle()
+        for starts in (rng.permutation(trail)[:_MORE_SCOUTS], peaks.beside(walkers)):
+            found = np.vstack([found, peaks.reached(walkers, starts)])
+        if len(found):
+            found = found[np.argsort(-target.log_density(found))]
+        if (share := reserve_missed_peaks()) <= _SMALL_PEAK:
+            break
+    for _ in range(_MOST_ROUNDS):
+        strays, share = _strays(walkers, learner.proposal, 4 * target.dimensions)
+        if len(strays) >= 3 * target.dimensions:
+            learner.reserve(Proposal.fit(strays, np.full(len(strays), 1 / len(strays)), most=8, steps=2))
+        if share < _FEW_STRAYS:
+            break
+        drawn, walkers = settle()
+    return drawn, found
+
+
+def _strays(walkers: Walkers, proposal: Proposal, moves: int) -> tuple[Array, float]:
+    """The neglected points that the walkers visit, and the share of the walkers that end at one."""
+
+    def log_weights(which: Array) -> Array:
+        x = walkers.x[which]
+        return np.asarray(walkers.log_weight[which] + log_gaussian(x) - proposal.log_density(x))
+
+    first = log_weights(np.arange(len(walkers.x)))
+    limit = np.median(first) + np.log(_NEGLECTED)
+    astray, visited = first > limit, []
+    for move in range(moves):
+        moved = walkers.step_along_differences() if move % 2 else walkers.redraw_one_coordinate()
+        astray[moved] = log_weights(moved) > limit
+        visited.append(walkers.x[moved[astray[moved]]])
+    return np.concatenate(visited), float(astray.mean())
