@@ -1,6 +1,6 @@
 """Is ln Z right, is its error honest, and does it pick the model that made the data?
 
-uv run python -m benchmarks.evidence [seeds] [irregular] [ranking]
+uv run python -m benchmarks.evidence [seeds] [irregular] [agreement] [ranking]
 """
 
 import argparse
@@ -13,6 +13,8 @@ from lfbayes.inference.workers import run_all
 from lfbayes.likelihood.parameters import Parameters
 from tests.builders import log_evidence, quick_fit
 from tests.composite import ANSWERS, composite
+
+HARDER = ("ldde", "ldle", "willott01")
 
 
 def outcomes(function, jobs, workers):
@@ -70,12 +72,35 @@ def irregular(options):
     }
     print("| sample | sources | model | scatter | reported | ratio |\n|---|---|---|---|---|---|")
     for name, sample in samples.items():
-        for model in ("ldde", "ldle", "willott01"):
+        for model in HARDER:
             jobs = [(sample, model, seed) for seed in range(20)]
             found, errors = np.transpose(list(outcomes(one_evidence, jobs, options.workers)))
             scatter, reported = found.std(ddof=1), np.sqrt(np.mean(errors**2))
             cells = f"{scatter:.4f} | {reported:.4f} | {scatter / reported:.2f}"
             print(f"| {name} | {len(sample):,} | {model} | {cells} |", flush=True)
+
+
+def two_seeds(job):
+    first, second = (quick_fit(*job, seed=seed) for seed in (0, 1))
+    error = np.hypot(*(result["evidence"]["log_evidence_error"].item() for result in (first, second)))
+    one, other = (result["posterior"].to_dataset() for result in (first, second))
+    shift = abs((one.mean() - other.mean()) / one.std()).to_array().max().item()
+    return log_evidence(first) - log_evidence(second), error, shift
+
+
+def agreement(options):
+    """Two seeds of the harder models on mocks from every model, most of which they fit badly."""
+    rng, mocks = np.random.default_rng(7), []
+    for model in options.models:
+        drawn = prior_mocks(composite(1), Parameters(composite(1), model), 2, (100, 10_000), rng)
+        mocks += [mock for mock, _ in drawn]
+    print("| model | mocks | rms of difference / error | largest difference in ln Z | in a mean, sd |")
+    print("|---|---|---|---|---|")
+    for model in HARDER:
+        jobs = [(mock, model) for mock in mocks]
+        gaps, errors, shifts = np.transpose(list(outcomes(two_seeds, jobs, options.workers)))
+        cells = f"{np.sqrt(np.mean((gaps / errors) ** 2)):.2f} | {abs(gaps).max():.3f} | {shifts.max():.2f}"
+        print(f"| {model} | {len(mocks)} | {cells} |", flush=True)
 
 
 def shortfall(job):
@@ -100,7 +125,7 @@ def ranking(options):
 
 
 def main():
-    parts = {"seeds": seeds, "irregular": irregular, "ranking": ranking}
+    parts = {"seeds": seeds, "irregular": irregular, "agreement": agreement, "ranking": ranking}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", choices=[*parts, []])
     parser.add_argument("--models", nargs="+", default=lfb.PAPER_MODELS, choices=lfb.PAPER_MODELS)

@@ -12,6 +12,7 @@ from scipy.special import gammaln
 
 import lfbayes as lfb
 from lfbayes.inference import evidence
+from lfbayes.likelihood import refinement
 from tests import independent
 from tests.builders import log_evidence, pulls, quick_fit, sample, survey, tiers
 from tests.composite import ANSWERS, composite
@@ -191,7 +192,8 @@ def test_the_same_seed_gives_the_same_result(small):
 
 
 def test_a_fit_that_cannot_verify_itself_says_so(small, monkeypatch):
-    monkeypatch.setattr(evidence, "QUADRATURE_TOLERANCE", 1e-12)
+    monkeypatch.setattr(evidence, "QUADRATURE_TOLERANCE", 1e-9)
+    monkeypatch.setattr(refinement, "_MOST_NODES", 1000)
     with pytest.warns(lfb.FitWarning, match="quadrature did not converge"):
         result = quick_fit(small, "sadler02", priors=FIXED_SHAPE, draws=100, particles=100)
     assert "NOT TO BE TRUSTED" in lfb.compare([result])["notes"].item()

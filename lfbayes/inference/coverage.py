@@ -33,25 +33,23 @@ def cover(target: Target, learner: Learner, trail: Array, rng: np.random.Generat
         x = drawn.x[resample(drawn.shares, _WALKERS, rng)]
         return drawn, Walkers(target, x, target(x), rng)
 
-    def reserve_missed_peaks() -> float:
-        missed, share = peaks.missed(walkers, found, learner.proposal, drawn.log_evidence)
+    def search(*starts: Array) -> float:
+        """Keep a reserve for the missed peaks that the starts lead to, and say what the heaviest holds."""
+        found.append(np.vstack([peaks.reached(walkers, own) for own in starts]))
+        missed, share = peaks.missed(walkers, found[-1], learner.proposal, drawn.log_evidence)
         if missed:
             learner.reserve(missed)
         return share
 
+    found: list[Array] = []
     drawn, walkers = settle()
-    found = peaks.reached(walkers, rng.permutation(trail)[:_SCOUTS])
-    share = reserve_missed_peaks()
+    share = search(rng.permutation(trail)[:_SCOUTS])
     if not share and drawn.efficiency > _REGULAR and len(_strays(walkers, learner.proposal, 1)[0]) < 2:
-        return drawn, found
+        return drawn, peaks.distinct(target, found[0])
     for _ in range(_MOST_ROUNDS):
         if share > _SMALL_PEAK:
             drawn, walkers = settle()
-        for starts in (rng.permutation(trail)[:_MORE_SCOUTS], peaks.beside(walkers)):
-            found = np.vstack([found, peaks.reached(walkers, starts)])
-        if len(found):
-            found = found[np.argsort(-target.log_density(found))]
-        if (share := reserve_missed_peaks()) <= _SMALL_PEAK:
+        if (share := search(rng.permutation(trail)[:_MORE_SCOUTS], peaks.beside(walkers))) <= _SMALL_PEAK:
             break
     for _ in range(_MOST_ROUNDS):
         strays, share = _strays(walkers, learner.proposal, 4 * target.dimensions)
@@ -60,7 +58,7 @@ def cover(target: Target, learner: Learner, trail: Array, rng: np.random.Generat
         if share < _FEW_STRAYS:
             break
         drawn, walkers = settle()
-    return drawn, found
+    return drawn, peaks.distinct(target, np.vstack(found))
 
 
 def _strays(walkers: Walkers, proposal: Proposal, moves: int) -> tuple[Array, float]:

@@ -112,7 +112,7 @@ def _sample(
         "quadrature_scatter": np.std(misfit),
         "quadrature_error": error,
     }
-    return drawn, target.evaluate(np.vstack([peaks, population.x[:1]])).plain, diagnostics
+    return drawn, target.evaluate(peaks).plain, diagnostics
 
 
 def _verified_draws(

@@ -16,12 +16,12 @@ from lfbayes.inference.walkers import Walkers
 from lfbayes.inference.weights import log_gaussian, normalised
 from lfbayes.numerics import Array
 
-_GROSS, _GROSS_EACH = 50, 0.005  # an error in ln 𝓛 that no sound grid makes: in all, and for each source
-_LOW = 12  # in ln of the density below the highest. A peak that is lower, and yet matters, is broad.
-_LIGHT = 6  # in ln of the mass
+_LOW = 12  # in ln density, below the highest. A lower peak matters only if broad, and SMC finds those.
+_LIGHT = 6  # in ln mass, below the heaviest
 _VALLEY = 1  # the dip in ln of the density that parts two peaks
 _MOST_PEAKS = 16
 _STRATA = 6
+_PROBED = 8
 _LADDER = np.logspace(-5, 0, 11)
 _COLONY = 4  # walkers on a peak, for each dimension
 _LOOKS = 20  # at a colony, after it has spread for as long again
@@ -36,15 +36,14 @@ def beside(walkers: Walkers) -> Array:
 
 
 def reached(walkers: Walkers, starts: Array) -> Array:
-    """The peaks that the starts climb to, highest first, but for low ones and errors of the grid."""
-    target, summit = walkers.target, np.max(walkers.log_weight + log_gaussian(walkers.x))
+    """The peaks that the starts climb to and the highest walker, but for low ones and errors of the grid."""
+    target, standing = walkers.target, walkers.log_weight + log_gaussian(walkers.x)
     # The starts' own spread sets the steps. The posterior's would be those of one peak, and suit no other.
     peaks, heights = climb(target.log_density, starts, 0.3 * spread(starts), 80, 0.02)
-    real = np.isfinite(heights)
-    if (high := heights > summit + target.dimensions / 2).any():
-        real[high] = _confirmed(target, peaks[high])
-    kept = real & (heights > heights[real].max(initial=summit) - _LOW)
-    return peaks[kept][np.argsort(-heights[kept])]
+    if (high := heights > standing.max() + target.dimensions / 2).any():
+        heights[high] -= _overrated(walkers, peaks[high])
+    peaks, heights = np.vstack([peaks, walkers.x[standing.argmax()]]), np.append(heights, standing.max())
+    return peaks[heights > heights.max() - _LOW]
 
 
 def missed(
@@ -52,26 +51,24 @@ def missed(
 ) -> tuple[Proposal | None, float]:
     """A proposal for those peaks that another leaves out and that matter, and the heaviest's rough share."""
     target, dimensions = walkers.target, walkers.target.dimensions
-    if len(peaks):
-        peaks = peaks[target.log_density(peaks) - proposal.log_density(peaks) > log_evidence + 3]
+    peaks = peaks[target.log_density(peaks) - proposal.log_density(peaks) > log_evidence + 3]
     if not len(peaks):
         return None, 0.0
-    means, factors, masses = _shapes(walkers, _distinct(target, peaks))
+    means, factors, masses = _shapes(walkers, distinct(target, peaks))
     if not (kept := masses > max(log_evidence, masses.max()) - _LIGHT).any():
         return None, 0.0
     mixture = Mixture(normalised(masses[kept] / 2), means[kept], factors[kept], freedom=6)
     return Proposal([(1.0, mixture, np.zeros(dimensions, bool))]), float(expit(masses.max() - log_evidence))
 
 
-def _distinct(target: Target, peaks: Array) -> Array:
-    """The highest peaks that have valleys between them."""
-    heights = target.log_density(peaks)
-    kept: list[Array] = []
+def distinct(target: Target, peaks: Array) -> Array:
+    """The highest peaks that have valleys between them, highest first."""
+    heights, kept = target.log_density(peaks), peaks[:0]
     while len(peaks) and len(kept) < _MOST_PEAKS:
-        kept.append(peaks[0])
-        apart = target.log_density((peaks + peaks[0]) / 2) < heights - _VALLEY
+        kept = np.vstack([kept, peaks[np.argmax(heights)]])
+        apart = target.log_density((peaks + kept[-1]) / 2) < heights - _VALLEY
         peaks, heights = peaks[apart], heights[apart]
-    return np.array(kept)
+    return kept
 
 
 def _widths(target: Target, peaks: Array) -> Array:
@@ -93,7 +90,7 @@ def _shapes(walkers: Walkers, peaks: Array) -> tuple[Array, Array, Array]:
     x, widths = (np.repeat(own, _COLONY * d + 8, axis=0) for own in (peaks, _widths(target, peaks)))
     colonies = Walkers(target, x, target(x), rng)
     for _ in range(d):
-        colonies.move(np.arange(len(x)), x + widths / np.sqrt(d) * rng.standard_normal(x.shape))
+        colonies.move(np.arange(len(x)), colonies.x + widths / np.sqrt(d) * rng.standard_normal(x.shape))
     visited, heights = [], []
     for _ in range(2 * _LOOKS):
         for _ in range(d // 3 + 1):
@@ -103,13 +100,17 @@ def _shapes(walkers: Walkers, peaks: Array) -> tuple[Array, Array, Array]:
     points = np.concatenate(visited[_LOOKS:], axis=1)
     factors = np.array([spread(own) for own in points])
     entropy = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + d / 2 * np.log(2 * np.pi * np.e)
-    return points.mean(axis=1), factors, np.mean(heights[_LOOKS:], axis=(0, 2)) + entropy
+    overrated = _overrated(walkers, visited[-1][:, :_PROBED].reshape(-1, d)).reshape(count, -1)
+    masses = np.mean(heights[_LOOKS:], axis=(0, 2)) + entropy - np.median(overrated, axis=1)
+    return points.mean(axis=1), factors, masses
 
 
-def _confirmed(target: Target, peaks: Array) -> Array:
-    """Which peaks are still there on a finer grid."""
-    values, coarse = target.coordinates.inputs(target.evaluate(peaks).plain), target.quadrature
+def _overrated(walkers: Walkers, x: Array) -> Array:
+    """How much more the grid overrates ln 𝓛 at some points than at the walkers, by one twice as fine."""
+    target, both = walkers.target, np.vstack([x, walkers.rng.choice(walkers.x, _PROBED)])
+    values, coarse = target.coordinates.inputs(target.evaluate(both).plain), target.quadrature
     fine = replace(coarse, grid=coarse.grid.split())
     with np.errstate(invalid="ignore"):
-        excess = np.subtract(*coarse(values, len(peaks))) - np.subtract(*fine(values, len(peaks)))
-    return np.asarray(excess < _GROSS + _GROSS_EACH * len(coarse.likelihood.sample))
+        excess = np.subtract(*coarse(values, len(both))) - np.subtract(*fine(values, len(both)))
+        excess = np.where(np.isnan(excess), np.inf, excess)
+        return np.asarray(np.fmax(excess[: len(x)] - np.median(excess[len(x) :]), 0))
