@@ -4,6 +4,7 @@ from pathlib import Path
 import matplotlib
 import pytensor  # noqa: F401  It raises the recursion limit, which Hypothesis forbids during a test.
 import pytest
+from distributed import LocalCluster
 from hypothesis import settings
 
 os.environ["LFBAYES_MIRROR"] = "offline:"  # a missing catalogue must fail a test, not be downloaded
@@ -19,3 +20,10 @@ def data():
     if folder and Path(folder).is_dir():
         return Path(folder)
     (pytest.fail if os.environ.get("CI") else pytest.skip)("LFBAYES_DATA does not name a folder")
+
+
+@pytest.fixture
+def cluster():
+    """A Dask cluster of one process on this machine."""
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as own:
+        yield own

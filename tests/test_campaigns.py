@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import lfbayes as lfb
 from lfbayes.inference import campaigns
@@ -27,14 +27,13 @@ def statuses(done):
     return list(done.table["status"])
 
 
-def test_results_do_not_depend_on_the_workers(tmp_path):
+def test_results_do_not_depend_on_the_workers(cluster, tmp_path):
     def run(name, **where):
         samples = {"small": tiers(0.1), "../large": tiers(0.3)}
         return lfb.campaign(samples, ["pde", "ple"], mocks=MOCKS, folder=tmp_path / name, **QUICK, **where)
 
     alone, pooled = run("alone", workers=1), run("pooled", workers=2)
-    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
+    with Client(cluster) as client:
         spread = run("spread", client=client)
     assert statuses(alone) == ["fitted"] * 8
     assert alone.table["log_evidence"].nunique() == len(list((tmp_path / "alone").glob("*.nc"))) == 8
@@ -106,6 +105,17 @@ def test_a_lost_worker_costs_only_its_own_job(tmp_path):
     outcomes = dict(run_all(work, ["a", "once", "always", "b"], workers=2))
     assert "died" in str(outcomes.pop("always"))
     assert outcomes == {"a": "A", "once": "ONCE", "b": "B"}
+
+
+def test_a_lost_worker_of_a_cluster_is_replaced(cluster, tmp_path):
+    def work(job):
+        if job == "once" and not (tmp_path / job).exists():
+            (tmp_path / job).touch()
+            os._exit(1)
+        return job.upper()
+
+    with Client(cluster) as client:
+        assert dict(run_all(work, ["a", "once", "b"], client=client)) == {"a": "A", "once": "ONCE", "b": "B"}
 
 
 def test_a_plain_script_needs_no_main_guard(tmp_path):

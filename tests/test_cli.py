@@ -45,6 +45,13 @@ def test_simulate_fit_resume_and_report(run, tmp_path):
     assert all(name in (tmp_path / "page" / "comparison.tex").read_text() for name in ("pde", "ple"))
 
 
+def test_fit_on_a_cluster(run, cluster, tmp_path):
+    run("simulate slaus2024 --set log_phi_star=-6")
+    code, out, _ = run(f"fit lfbayes-mock -m static --scheduler {cluster.scheduler_address}")
+    assert (code, out.count("fitted"), cluster.scheduler.n_tasks) == (0, 1, 1)
+    assert lfb.model_of(lfb.load(tmp_path / "lfbayes-results" / "static.nc")).name == "static"
+
+
 def test_version(run):
     assert run("--version")[:2] == (0, f"{version('lfbayes')}\n")
 
