@@ -84,7 +84,7 @@ def two_seeds(job):
     first, second = (quick_fit(*job, seed=seed) for seed in (0, 1))
     error = np.hypot(*(result["evidence"]["log_evidence_error"].item() for result in (first, second)))
     one, other = (result["posterior"].to_dataset() for result in (first, second))
-    shift = abs((one.mean() - other.mean()) / one.std()).to_array().max().item()
+    shift = abs((one.mean() - other.mean()) / one.std()).to_dataarray().max().item()
     return log_evidence(first) - log_evidence(second), error, shift
 
 
