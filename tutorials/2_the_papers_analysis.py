@@ -47,7 +47,7 @@ print(kinetic.median(("chain", "draw")).to_pandas())
 # ## Robustness (7.4, 7.5)
 #
 # Each variation is a line. Evidences of different samples cannot be compared, so we compare a parameter.
-# `sample.with_measured_indices()` gives another, which takes some minutes to fit.
+# `sample.with_measured_indices()` gives another, which takes about a minute to fit.
 
 # %%
 plain = sample.without_errors().with_spectral_index(-0.7)
