@@ -99,7 +99,7 @@ def _shapes(walkers: Walkers, peaks: Array) -> tuple[Array, Array, Array]:
         heights.append((colonies.log_weight + log_gaussian(colonies.x)).reshape(count, -1))
     points = np.concatenate(visited[_LOOKS:], axis=1)
     factors = np.array([spread(own) for own in points])
-    entropy = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + d / 2 * np.log(2 * np.pi * np.e)
+    entropy = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + d / 2 * (1 + np.log(2 * np.pi))
     overrated = _overrated(walkers, visited[-1][:, :_PROBED].reshape(-1, d)).reshape(count, -1)
     masses = np.mean(heights[_LOOKS:], axis=(0, 2)) + entropy - np.median(overrated, axis=1)
     return points.mean(axis=1), factors, masses
