@@ -11,7 +11,7 @@ from lfbayes.inference.importance import Learner, Weighted, adapt
 from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
 from lfbayes.inference.walkers import Walkers
-from lfbayes.inference.weights import log_gaussian, resample
+from lfbayes.inference.weights import resample
 from lfbayes.numerics import Array
 
 _WALKERS = 1500
@@ -65,8 +65,7 @@ def _strays(walkers: Walkers, proposal: Proposal, moves: int) -> tuple[Array, fl
     """The neglected points that the walkers visit, and the share of the walkers that end at one."""
 
     def log_weights(which: Array) -> Array:
-        x = walkers.x[which]
-        return np.asarray(walkers.log_weight[which] + log_gaussian(x) - proposal.log_density(x))
+        return np.asarray(walkers.log_density[which] - proposal.log_density(walkers.x[which]))
 
     first = log_weights(np.arange(len(walkers.x)))
     limit = np.median(first) + np.log(_NEGLECTED)

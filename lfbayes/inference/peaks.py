@@ -13,7 +13,7 @@ from lfbayes.inference.mixture import Mixture
 from lfbayes.inference.proposal import Proposal
 from lfbayes.inference.target import Target
 from lfbayes.inference.walkers import Walkers
-from lfbayes.inference.weights import log_gaussian, normalised
+from lfbayes.inference.weights import normalised
 from lfbayes.numerics import Array
 
 _LOW = 12  # in ln density, below the highest. A lower peak matters only if broad, and SMC finds those.
@@ -37,7 +37,7 @@ def beside(walkers: Walkers) -> Array:
 
 def reached(walkers: Walkers, starts: Array) -> Array:
     """The peaks that the starts climb to and the highest walker, but for low ones and errors of the grid."""
-    target, standing = walkers.target, walkers.log_weight + log_gaussian(walkers.x)
+    target, standing = walkers.target, walkers.log_density
     # The starts' own spread sets the steps. The posterior's would be those of one peak, and suit no other.
     peaks, heights = climb(target.log_density, starts, 0.3 * spread(starts), 80, 0.02)
     if (high := heights > standing.max() + target.dimensions / 2).any():
@@ -96,7 +96,7 @@ def _shapes(walkers: Walkers, peaks: Array) -> tuple[Array, Array, Array]:
         for _ in range(d // 3 + 1):
             colonies.step_along_differences(count, reach=2.5)
         visited.append(colonies.x.reshape(count, -1, d).copy())
-        heights.append((colonies.log_weight + log_gaussian(colonies.x)).reshape(count, -1))
+        heights.append(colonies.log_density.reshape(count, -1))
     points = np.concatenate(visited[_LOOKS:], axis=1)
     factors = np.array([spread(own) for own in points])
     entropy = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1) + d / 2 * (1 + np.log(2 * np.pi))

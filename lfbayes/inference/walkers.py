@@ -19,6 +19,11 @@ class Walkers:
     rng: np.random.Generator
     beta: float = 1.0
 
+    @property
+    def log_density(self) -> Array:
+        """ln of the untempered posterior at each."""
+        return np.asarray(self.log_weight + log_gaussian(self.x))
+
     def move(self, which: Array, proposed: Array, log_ratio: Array | float = 0.0) -> Array:
         """Offer new points. `log_ratio` compares the chance of proposing the way back with the way there."""
         new = self.target(proposed)
